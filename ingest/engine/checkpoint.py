@@ -1,0 +1,43 @@
+"""An iterator's saved state as bytes: a magic string, a version, a CRC32C and an encoding."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+import numpy as np
+from crc32c import crc32c
+
+from ingest.engine.describe import fingerprint
+from ingest.engine.node import Node
+from ingest.errors import DataLossError, FailedPreconditionError
+from ingest.values import codec
+
+_MAGIC = b"INGSTATE"
+_VERSION = 1
+_HEADER = struct.Struct("<8sII")
+
+
+def save(plan: Node, state: Any) -> bytes:
+    body = b"".join(codec.encode((fingerprint(plan), state)))
+    return _HEADER.pack(_MAGIC, _VERSION, crc32c(body)) + body
+
+
+def load(plan: Node, saved: bytes) -> Any:
+    if not isinstance(saved, (bytes, bytearray, memoryview)):
+        raise TypeError(f"a saved state is the bytes from get_state(), not {type(saved).__name__}")
+    if len(saved) < _HEADER.size or saved[: len(_MAGIC)] != _MAGIC:
+        raise DataLossError("these bytes are not a state from get_state()")
+    _, version, checksum = _HEADER.unpack_from(saved)
+    if version != _VERSION:
+        raise FailedPreconditionError(f"this state has format version {version}; upgrade ingest")
+    body = np.frombuffer(saved, np.uint8, offset=_HEADER.size).copy()
+    if crc32c(body.data) != checksum:
+        raise DataLossError("the saved state is damaged: it fails its checksum")
+    saved_fingerprint, state = codec.decode(body)
+    if saved_fingerprint != fingerprint(plan):
+        raise FailedPreconditionError(
+            "this state was saved from a different pipeline; build it with the same operators, "
+            "arguments and seeds"
+        )
+    return state

@@ -1,0 +1,104 @@
+"""What a node is opened with."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ingest.storage.blocks import BLOCK_BYTES
+from ingest.storage.urls import StorageOptions
+
+AUTOTUNE = -1
+Action = Callable[[], object]
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, by its affinity and its container's quota."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return min(cores, _cpu_quota() or cores)
+
+
+@functools.cache
+def _cpu_quota() -> int | None:
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        try:
+            text = " ".join(Path("/sys/fs/cgroup", name).read_text("ascii") for name in names)
+            quota, period = map(int, text.split())
+        except (OSError, ValueError):  # no such file, or no limit
+            continue
+        if quota > 0:
+            return -(-quota // period)
+    return None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a plan is run. No result depends on these."""
+
+    chunk_rows: int = 1 << 15
+    chunk_bytes: int = 4 << 20
+    block_bytes: int = BLOCK_BYTES
+    optimise: bool = True
+    cores: int = field(default_factory=usable_cores)
+
+
+class Cancelled(BaseException):
+    """Unwinds a background thread whose consumer has gone."""
+
+
+class Scope:
+    """The part of a pipeline that one reader runs ahead of its consumer."""
+
+    def __init__(self, parent: Scope | None = None) -> None:
+        self._parent = parent
+        self._cancelled = False
+        self._held: list[Action] = []
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancelled or (self._parent is not None and self._parent.cancelled)
+
+    def on_delivery(self, action: Action) -> None:
+        if self._parent is None:
+            action()
+        else:
+            self._held.append(action)
+
+    def take_held(self) -> list[Action]:
+        """The actions that belong to what was read since the last call."""
+        held, self._held = self._held, []
+        return held
+
+
+@dataclass(frozen=True)
+class Context:
+    """`pass_index` counts the passes that enclosing repeats have made.
+
+    `probing` marks a look at one element, which must leave no trace. `shared` is one dict for
+    the whole iterator, in which readers keep what they have in common.
+    """
+
+    settings: Settings = field(default_factory=Settings)
+    scope: Scope = field(default_factory=Scope)
+    storage_options: StorageOptions = None
+    pass_index: int = 0
+    probing: bool = False
+    shared: dict[str, Any] = field(default_factory=dict)
+
+    def on_delivery(self, *actions: Action) -> None:
+        """Run `actions` when the user's iterator gets this far. Reading ahead does not count."""
+        if not self.probing:
+            for action in actions:
+                self.scope.on_delivery(action)
+
+    def ahead(self) -> Context:
+        """The context for an input that is read ahead."""
+        return replace(self, scope=Scope(self.scope))

@@ -1,0 +1,109 @@
+"""The edge between two operators, where rows wait and saved state is worked out."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any, TypeAlias
+
+from ingest.engine.context import Cancelled, Context
+from ingest.engine.node import UNLIMITED, Node, Reader
+from ingest.errors import FailedPreconditionError
+from ingest.values.columns import Column, concat
+
+# A reader's state, and how many of the rows after it have been consumed.
+Position: TypeAlias = tuple[Any, int]
+END: Position = (None, -1)
+
+
+def advanced(position: Position, rows: int) -> Position:
+    return position[0], position[1] + rows
+
+
+class Cursor:
+    """Reads a node, which it opens at the first read.
+
+    `fill` gets rows in hand and `take` removes them. An error or the end waits behind the rows.
+    """
+
+    def __init__(self, node: Node, context: Context, position: Position | None = None) -> None:
+        self._node, self._context = node, context
+        self._reader: Reader | None = None
+        self._chunks: deque[tuple[Column, int, Position]] = deque()
+        self._taken = 0  # of the first chunk
+        self._last = position or (None, 0)  # after everything that was read
+        self._error: tuple[Exception, Position] | None = None
+        self.in_hand = 0
+
+    @property
+    def failing(self) -> bool:
+        """Whether an error follows the rows in hand."""
+        return self._error is not None
+
+    def position(self) -> Position:
+        """Where a new cursor must start, to give what this one has not handed over."""
+        return advanced(self._chunks[0][2], self._taken) if self._chunks else self._last
+
+    def fill(self, count: int, demand: int) -> int:
+        """Read until `count` rows are in hand or an error or the end is met. Never raises one."""
+        while self.in_hand < count and self._error is None and self._last != END:
+            if self._context.scope.cancelled:
+                raise Cancelled
+            self._pull(max(count, demand) - self.in_hand)
+        return self.in_hand
+
+    def _pull(self, demand: int) -> None:
+        state, replayed = self._last
+        try:
+            if self._reader is None:
+                self._reader = self._node.open(self._context, state)
+            chunk = self._reader.read(min(demand + replayed, UNLIMITED))
+            if chunk is None and replayed:
+                self.close()
+                raise FailedPreconditionError("the data ends before the saved position")
+        except Exception as error:
+            self._error = error, (self._reader.state(), replayed) if self._reader else END
+            return
+        if chunk is None:
+            self._last = END
+            self.close()
+            return
+        count = len(chunk)
+        if count > replayed:
+            rest = chunk.slice(replayed, count) if replayed else chunk
+            self._chunks.append((rest, count - replayed, self._last))
+            self.in_hand += count - replayed
+        self._last = self._reader.state(), max(replayed - count, 0)
+
+    def take(self, count: int) -> Column:
+        """Remove `count` rows, at least one, from those in hand."""
+        self.in_hand -= count
+        parts = []
+        while count:
+            chunk, length, _ = self._chunks[0]
+            start, stop = self._taken, min(length, self._taken + count)
+            parts.append(chunk if stop - start == length else chunk.slice(start, stop))
+            count -= stop - start
+            self._taken = stop % length
+            if stop == length:
+                self._chunks.popleft()
+        return concat(parts)
+
+    def take_error(self) -> Exception | None:
+        """With no rows left after a `fill`: remove the error and return it, or None at the end."""
+        if self._error is None:
+            return None
+        (error, self._last), self._error = self._error, None
+        return error
+
+    def read(self, demand: int, at_most: int = UNLIMITED) -> Column | None:
+        """The next rows, or None at the end. Raises the error that is next, if one is."""
+        if self.fill(1, demand):
+            return self.take(min(self.in_hand, at_most, self._context.settings.chunk_rows))
+        if self._error is not None:
+            raise self.take_error()  # type: ignore[misc]
+        return None
+
+    def close(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader is not None:
+            reader.close()

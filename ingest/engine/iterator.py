@@ -1,0 +1,108 @@
+"""The iterator that users hold, which turns chunks into elements."""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+from ingest.engine import checkpoint
+from ingest.engine.context import Context, Scope
+from ingest.engine.cursor import END, advanced
+from ingest.engine.node import UNLIMITED, Node
+from ingest.engine.randomness import draw_epochs
+from ingest.engine.traversal import Traversal
+
+# Elements are made this many bytes at a time: memory just freed is reused while it is in cache.
+_HANDOUT_BYTES = 1 << 20
+_NOTHING = object()
+
+
+class DatasetIterator(Iterator[Any]):
+    """A pass over a dataset. After an error in the data, `next` goes on behind it."""
+
+    def __init__(self, plan: Node, context: Context | None = None, epoch: int | None = None):
+        self._plan, self._context = plan, context or Context()
+        self._lock = threading.RLock()
+        self._start((draw_epochs(plan, epoch), None))
+
+    def _start(self, state: Any) -> None:
+        context = replace(self._context, scope=Scope())
+        self._traversal = Traversal(self._plan, context, state)
+        self._elements: Iterator[Any] = iter(())
+        # The position before the elements that have been made, and how many they were.
+        self._position, self._made = self._traversal.cursor.position(), 0
+        self._rows = 1
+        self._process = os.getpid()
+        self._closed = False
+        self._release = weakref.finalize(self, _release, self._traversal, self._process)
+
+    def __next__(self) -> Any:
+        for element in self._elements:
+            return element
+        with self._lock:
+            while (element := next(self._elements, _NOTHING)) is _NOTHING:
+                if self._closed or not self._make_elements():
+                    raise StopIteration
+        return element
+
+    def _make_elements(self) -> bool:
+        if self._process != os.getpid() or not self._release.alive:
+            self._start(self._state())  # threads were lost to a fork or an interrupt
+        cursor = self._traversal.cursor
+        try:
+            if cursor.fill(1, UNLIMITED):
+                position = cursor.position()
+                chunk = cursor.take(min(cursor.in_hand, self._rows))
+                count = len(chunk)
+                fitting = _HANDOUT_BYTES * count // max(chunk.handout_bytes(count), 1)
+                self._rows = max(1, min(fitting, max(self._rows, 16 * count)))
+                self._elements, self._position, self._made = iter(chunk.rows()), position, count
+                return True
+        except BaseException:
+            # Readers may be halfway through a step, so they start again from the last position.
+            self._release()
+            raise
+        try:
+            return cursor.read(UNLIMITED) is not None
+        finally:
+            self._position, self._made = cursor.position(), 0
+
+    def _state(self) -> Any:
+        handed_out = self._made - operator.length_hint(self._elements)
+        position = END if self._position == END else advanced(self._position, handed_out)
+        return self._traversal.draws, position
+
+    def get_state(self) -> bytes:
+        """Bytes from which `set_state` goes on with the very next element, in any process."""
+        with self._lock:
+            return checkpoint.save(self._plan, self._state())
+
+    def set_state(self, state: bytes) -> None:
+        """Go on from `state`, which must come from an iterator of the same pipeline."""
+        with self._lock:
+            restored = checkpoint.load(self._plan, state)
+            self._release()
+            self._start(restored)
+
+    def close(self) -> None:
+        """End the threads and close the files. `get_state` still gives the place reached."""
+        with self._lock:
+            self._position, self._made = self._state()[1], 0
+            self._elements, self._closed = iter(()), True
+            self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _release(traversal: Traversal, process: int) -> None:
+    if process == os.getpid():
+        traversal.close()

@@ -1,0 +1,179 @@
+"""Background threads. Each belongs to one reader and ends when that is closed."""
+
+from __future__ import annotations
+
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+from ingest.engine.context import Action, Context
+from ingest.engine.cursor import Cursor, Position
+from ingest.engine.node import Node, Reader
+from ingest.values.columns import Column
+
+# A thread inside a long user function or request is left to end by itself, so Ctrl-C answers.
+_JOIN_SECONDS = 0.25
+
+
+def _start(target: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=target, name="ingest", daemon=True)
+    thread.start()
+    return thread
+
+
+def _join(threads: Iterable[threading.Thread]) -> None:
+    deadline = time.monotonic() + _JOIN_SECONDS
+    for thread in threads:
+        if thread is not threading.current_thread():  # the collector can close from any thread
+            thread.join(max(0, deadline - time.monotonic()))
+
+
+class Workers:
+    """A pool that, unlike ThreadPoolExecutor, does not hold up the interpreter's exit."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._threads: list[threading.Thread] = []
+        self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._closed = False
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._tasks.put((future, function, arguments))
+        if len(self._threads) < self._size:
+            self._threads.append(_start(self._work))
+        return future
+
+    def _work(self) -> None:
+        while (task := self._tasks.get()) and not self._closed:
+            future, function, arguments = task
+            try:
+                future.set_result(function(*arguments))
+            except BaseException as error:
+                future.set_exception(error)
+            del task, future, function, arguments
+
+    def close(self) -> None:
+        self._closed = True
+        for _ in self._threads:
+            self._tasks.put(None)
+        _join(self._threads)
+
+
+class _Item(NamedTuple):
+    result: Column | BaseException | None
+    position: Position
+    actions: list[Action]
+    rows: int
+    size: int
+
+
+class ReadAhead(Reader):
+    """Reads a node on a thread while `has_room(chunks, rows, bytes)` holds for what waits.
+
+    It runs up to `overrun` rows past the consumer's demand. The first `inline_reads` are made by
+    the consumer itself, so that a small input starts no thread.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        context: Context,
+        position: Position | None,
+        has_room: Callable[[int, int, int], bool],
+        overrun: int,
+        inline_reads: int = 0,
+    ) -> None:
+        self._context, self._ahead = context, context.ahead()
+        self._source = Cursor(node, self._ahead, position)
+        self._position = self._source.position()
+        self._has_room, self._overrun, self._inline_reads = has_room, overrun, inline_reads
+        self._waiting: deque[_Item] = deque()
+        self._rows = self._size = self._demand = 0
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        """Begin reading now, before anything is asked for."""
+        if self._thread is None:
+            self._demand = max(self._demand, self._overrun)
+            self._thread = _start(self._run)
+
+    def read(self, demand: int) -> Column | None:
+        if self._thread is None and self._inline_reads:
+            self._inline_reads -= 1
+            item = self._produce(demand)
+        else:
+            item = self._wait_for_item(demand)
+        self._position = item.position
+        self._context.on_delivery(*item.actions)
+        if isinstance(item.result, BaseException):
+            try:
+                raise item.result
+            finally:
+                del item  # a cycle through the traceback would keep a dropped iterator open
+        return item.result
+
+    def _wait_for_item(self, demand: int) -> _Item:
+        with self._changed:
+            self._demand = max(demand, self._overrun)
+            self.start()
+            if not self._waiting:
+                self._changed.notify()
+                self._changed.wait_for(lambda: self._waiting)
+            item = self._waiting.popleft()
+            self._rows -= item.rows
+            self._size -= item.size
+            self._demand = max(demand - item.rows, self._overrun)
+            self._changed.notify()
+        return item
+
+    def _produce(self, demand: int) -> _Item:
+        result: Column | BaseException | None
+        try:
+            result = self._source.read(demand) if self._source.fill(1, demand) else self._source.take_error()
+        except BaseException as error:
+            result = error
+        rows, size = (len(result), result.nbytes) if isinstance(result, Column) else (0, 0)
+        return _Item(result, self._source.position(), self._ahead.scope.take_held(), rows, size)
+
+    def _should_read(self) -> bool:
+        if self._ahead.scope.cancelled:
+            return True
+        if not self._waiting:
+            return self._demand > 0
+        return self._rows < self._demand and self._has_room(len(self._waiting), self._rows, self._size)
+
+    def _run(self) -> None:
+        try:
+            while True:
+                with self._changed:
+                    self._changed.wait_for(self._should_read)
+                    demand = max(self._demand - self._rows, 1)
+                item = self._produce(demand)
+                with self._changed:
+                    self._waiting.append(item)
+                    self._rows += item.rows
+                    self._size += item.size
+                    self._changed.notify()
+                if not isinstance(item.result, (Column, Exception)):
+                    return
+                del item
+        finally:
+            self._source.close()
+
+    def state(self) -> Any:
+        return self._position
+
+    def close(self) -> None:
+        self._ahead.scope.cancel()
+        if self._thread is None:
+            self._source.close()
+            return
+        with self._changed:
+            self._changed.notify()
+        _join([self._thread])

@@ -1,0 +1,1 @@
+"""Classes generated from `proto/` by `tools/generate_protos.py`."""

@@ -1,0 +1,44 @@
+"""Loops over span tables, whose rows start with an address and a length in bytes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ingest.kernels.jit import kernel
+from ingest.kernels.memory import (
+    bytes_object_data,
+    copy_bytes,
+    new_bytes_object,
+    release_object,
+    words_at,
+)
+
+
+@kernel("int64(int64[:, ::1], int64)", holds_gil=True)
+def make_bytes(table: Any, objects_address: int) -> int:
+    """Fill an object array with a `bytes` for each span. Returns how many could be allocated."""
+    objects = words_at(objects_address, len(table))
+    for row in range(len(table)):
+        made = new_bytes_object(table[row, 0], table[row, 1])
+        if not made:
+            return row
+        release_object(objects[row])
+        objects[row] = made
+    return len(table)
+
+
+@kernel("void(int64[:, ::1], int64)", holds_gil=True)
+def point_at_bytes(table: Any, objects_address: int) -> None:
+    """Set each span's address to the contents of the matching `bytes` in an object array."""
+    objects = words_at(objects_address, len(table))
+    for row in range(len(table)):
+        table[row, 0] = bytes_object_data(objects[row])
+
+
+@kernel("void(int64[:, ::1], int64)")
+def pack(table: Any, target: int) -> None:
+    """Copy the spans end to end to `target`, and point the table at the copies."""
+    for row in range(len(table)):
+        copy_bytes(target, table[row, 0], table[row, 1])
+        table[row, 0] = target
+        target += table[row, 1]

@@ -1,0 +1,232 @@
+"""Protobuf wire primitives and key look-up, for the kernels that read Examples.
+
+Positions index one record. A negative position or count means that the bytes are not in the
+usual encoding, and that protobuf has to judge them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ingest.kernels.jit import helper
+from ingest.kernels.memory import (
+    address_of,
+    bytes_at,
+    copy_bytes,
+    count_ones,
+    item,
+    leading_zeros,
+    load32,
+    load64,
+    shift_right,
+    trailing_zeros,
+    words_at,
+)
+
+# The field numbers of Feature's lists.
+NO_KIND, BYTES, FLOATS, INTS = 0, 1, 2, 3
+FIELD_1, FIELD_2 = 0x0A, 0x12
+_HIGH_BITS = 0x8080808080808080 - (1 << 64)
+_LONGEST_VARINT = 10
+
+
+@helper
+def _join_septets(word: int) -> Any:
+    word = (word & 0x007F007F007F007F) | (word & 0x7F007F007F007F00) >> 1
+    word = (word & 0x00003FFF00003FFF) | (word & 0x3FFF00003FFF0000) >> 2
+    return (word & 0x000000000FFFFFFF) | (word & 0x0FFFFFFF00000000) >> 4
+
+
+@helper
+def read_varint(data: Any, at: int, end: int) -> tuple[int, int]:
+    """The value at `at`, and the position after it."""
+    value = shift = 0
+    if at + 8 <= len(data):
+        word = load64(data, at)
+        stops = ~word & _HIGH_BITS
+        if stops:
+            after = at + (trailing_zeros(stops) >> 3) + 1
+            return _join_septets(word & (stops ^ (stops - 1))), after if after <= end else -1
+        value, shift, at = _join_septets(word), 56, at + 8
+    while at < end and shift < 7 * _LONGEST_VARINT:
+        byte = item(data, at)
+        value |= (byte & 0x7F) << shift
+        at += 1
+        shift += 7
+        if byte < 0x80:
+            return value, at
+    return 0, -1
+
+
+@helper
+def read_field(data: Any, at: int, end: int) -> tuple[int, int, int]:
+    """The one-byte tag at `at`, and where its length-delimited value starts and stops."""
+    if end - at < 2:
+        return 0, 0, -1
+    length, start = item(data, at + 1), at + 2
+    if length >= 0x80:
+        length, start = read_varint(data, at + 1, min(end, at + 6))
+        if start < 0:
+            return 0, 0, -1
+    if length > end - start:
+        return 0, 0, -1
+    return item(data, at), start, start + length
+
+
+@helper
+def read_feature(data: Any, at: int, end: int) -> tuple[int, int]:
+    """A Feature's kind, and where its values start. They stop at `end`."""
+    if at == end:
+        return NO_KIND, end
+    tag, at, stop = read_field(data, at, end)
+    kind = tag >> 3
+    if stop != end or tag & 7 != 2 or not BYTES <= kind <= INTS:
+        return NO_KIND, -1
+    if kind == BYTES or at == end:
+        return kind, at
+    tag, at, stop = read_field(data, at, end)
+    return kind, at if tag == FIELD_1 and stop == end else -1
+
+
+@helper
+def _count_varints(data: Any, at: int, end: int) -> int:
+    count = run = longest = 0  # a run is a stretch of continuation bytes
+    while at + 8 <= end:
+        stops = ~load64(data, at) & _HIGH_BITS
+        count += count_ones(stops)
+        run += trailing_zeros(stops) >> 3
+        longest = max(longest, run)
+        run = leading_zeros(stops) >> 3 if stops else run
+        at += 8
+    while at < end:
+        last = item(data, at) < 0x80
+        count += last
+        run = 0 if last else run + 1
+        longest = max(longest, run)
+        at += 1
+    return -1 if run or longest >= _LONGEST_VARINT else count
+
+
+@helper
+def count_values(data: Any, kind: int, at: int, end: int) -> int:
+    if kind == INTS:
+        return _count_varints(data, at, end)
+    if kind == FLOATS:
+        return -1 if (end - at) & 3 else (end - at) >> 2
+    count = 0
+    while at < end:
+        tag, _, at = read_field(data, at, end)
+        if tag != FIELD_1:
+            return -1
+        count += 1
+    return count
+
+
+@helper
+def _decode_varints(data: Any, at: int, end: int, values: Any) -> None:
+    done = 0
+    # Finding all the ends in a window first lets the processor decode many values at once.
+    while at + 72 <= end:
+        window, stops = at, 0
+        for word in range(8):
+            flags = shift_right(~load64(data, window + 8 * word) & _HIGH_BITS, 7)
+            stops |= shift_right(flags * 0x0102040810204080, 56) << 8 * word
+        while stops:
+            after = window + trailing_zeros(stops) + 1
+            stops &= stops - 1
+            if after - at <= 4:
+                bits = load32(data, at) & ((1 << 8 * (after - at)) - 1)
+                bits = (bits & 0x007F007F) | (bits & 0x7F007F00) >> 1
+                values[done] = (bits & 0x3FFF) | (bits & 0x3FFF0000) >> 2
+            else:
+                values[done] = read_varint(data, at, end)[0]
+            at = after
+            done += 1
+    for index in range(done, len(values)):
+        values[index], at = read_varint(data, at, end)
+
+
+@helper
+def value_size(kind: int) -> int:
+    """The bytes that one decoded value takes. A string is an address and a length."""
+    return 16 if kind == BYTES else 4 if kind == FLOATS else 8
+
+
+@helper
+def decode_values(data: Any, kind: int, at: int, end: int, count: int, target: int) -> None:
+    """Write the values that `count_values` counted to the address `target`."""
+    if kind == INTS:
+        _decode_varints(data, at, end, words_at(target, count))
+    elif kind == FLOATS:
+        copy_bytes(target, address_of(data) + at, 4 * count)
+    else:
+        spans = words_at(target, 2 * count)
+        for index in range(count):
+            _, start, at = read_field(data, at, end)
+            spans[2 * index] = address_of(data) + start
+            spans[2 * index + 1] = at - start
+
+
+@helper
+def key_ends(data: Any, at: int, length: int) -> tuple[int, int]:
+    """A key's first and last eight bytes, which are all of it up to a length of 16."""
+    if length >= 8:
+        return load64(data, at), load64(data, at + length - 8)
+    if at + 8 <= len(data):
+        return load64(data, at) & ((1 << 8 * length) - 1), 0
+    head = 0
+    for index in range(length):
+        head |= item(data, at + index) << 8 * index
+    return head, 0
+
+
+@helper
+def key_slot(data: Any, at: int, length: int, keys: Any) -> int:
+    """The row of the hash table `keys` that holds this key, or the empty row where it would go.
+
+    A row is: key number (-1 if empty), length, first word, last word, address of the key.
+    """
+    head, tail = key_ends(data, at, length)
+    mixed = (head + length) * 0x2545F4914F6CDD1D + tail
+    for middle in range(8, length - 8, 8):
+        mixed = (mixed ^ shift_right(mixed, 29)) * 0x2545F4914F6CDD1D + load64(data, at + middle)
+    slot = shift_right((mixed ^ shift_right(mixed, 32)) * 0x2545F4914F6CDD1D, 36)
+    while True:
+        slot &= len(keys) - 1
+        if keys[slot, 0] < 0:
+            return int(slot)
+        same = (keys[slot, 1] == length) & (keys[slot, 2] == head) & (keys[slot, 3] == tail)
+        if same:
+            known = bytes_at(keys[slot, 4], length)
+            for middle in range(8, length - 8, 8):
+                same &= load64(known, middle) == load64(data, at + middle)
+            if same:
+                return int(slot)
+        slot += 1
+
+
+@helper
+def locate_entries(data: Any, map_tag: int, keys: Any, row: int, found: Any) -> bool:
+    """Note (row, start, stop) in `found` for the value of each wanted key. The last entry wins.
+
+    `map_tag` picks the record's field that holds the map: an Example's features are field 1.
+    """
+    after = 0
+    while after < len(data):
+        tag, at, after = read_field(data, after, len(data))
+        if tag & 0x87 != 2 or tag < 8:
+            return False
+        while tag == map_tag and at < after:
+            entry_tag, entry, at = read_field(data, at, after)
+            if entry_tag != FIELD_1:
+                return False
+            key_tag, key, key_stop = read_field(data, entry, at)
+            if key_tag != FIELD_1:
+                return False
+            value_tag, start, stop = read_field(data, key_stop, at)
+            if value_tag != FIELD_2 or stop != at:
+                return False
+            number = keys[key_slot(data, key, key_stop - key, keys), 0]
+            if number >= 0:
+                found[number, 0], found[number, 1], found[number, 2] = row, start, stop
+    return True

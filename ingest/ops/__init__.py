@@ -1,0 +1,1 @@
+"""The plan nodes, a family to a file."""

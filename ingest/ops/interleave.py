@@ -1,0 +1,171 @@
+"""Reading several inner datasets in turn."""
+
+from __future__ import annotations
+
+import time
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ingest.engine.context import Context
+from ingest.engine.cursor import Cursor, Position
+from ingest.engine.node import UNLIMITED, Learn, Node, Reader, Unary, plan_of
+from ingest.engine.transform import CHUNK_SECONDS, Pace
+from ingest.engine.traversal import Traversal
+from ingest.ops.functions import call_each
+from ingest.values.columns import Column, concat
+
+DEFAULT_CYCLE_LENGTH = 16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cycling(Unary):
+    """Takes `block_length` elements in turn from `cycle_length` inner plans at a time."""
+
+    cycle_length: int
+    block_length: int
+
+    @abstractmethod
+    def inner_plan(self, element: Column) -> Node:
+        """The plan for the input element in this one-row column."""
+
+    def spec(self, learn: Learn) -> Any:
+        return learn(self)
+
+    def open(self, context: Context, state: Any) -> Reader:
+        return _CycleReader(self, context, state)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Interleave(Cycling):
+    function: Callable[..., Any]
+
+    def inner_plan(self, element: Column) -> Node:
+        plans, error = call_each(
+            self.function, element, lambda result, _: plan_of(result, "the function's result")
+        )
+        if error is not None:
+            raise error
+        return plans[0]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Inner(Node):
+    """Makes the inner plan when it is opened, so that a failure to do so keeps its place."""
+
+    make: Callable[[Column], Node]
+    element: Column
+
+    def open(self, context: Context, state: Any) -> Reader:
+        return Traversal(self.make(self.element), context, state)
+
+
+class _Slot(NamedTuple):
+    element: Column
+    cursor: Cursor
+
+
+class _CycleReader(Reader):
+    def __init__(self, node: Cycling, context: Context, state: Any) -> None:
+        position, saved, self._turn, self._in_block = state or (None, [], 0, 0)
+        self._node = node
+        self._source = Cursor(node.input, context, position)
+        # File names carry no storage options, so those of their listing follow them in.
+        given = [getattr(part, "storage_options", None) for part in node.walk()]
+        options = next(filter(None, reversed(given)), context.storage_options)
+        self._context = replace(context, storage_options=options)
+        self._slots = [slot and self._open_slot(*slot) for slot in saved]
+        self._pace = Pace(context.settings, rows=node.block_length)
+
+    def _open_slot(self, element: Column, position: Position | None = None) -> _Slot:
+        inner = _Inner(self._node.inner_plan, element.shared())
+        return _Slot(element, Cursor(inner, self._context, position))
+
+    def read(self, demand: int) -> Column | None:
+        start = time.perf_counter()
+        pieces: list[Column] = []
+        rows, wanted = 0, min(demand, self._pace.rows)
+        while rows < wanted and not (pieces and time.perf_counter() - start > CHUNK_SECONDS):
+            piece = self._whole_rounds(demand - rows, wanted - rows) or self._visit(demand - rows)
+            if isinstance(piece, Cursor):
+                if pieces:
+                    break
+                return piece.read(1)
+            pieces.append(piece)
+            rows += len(piece)
+            if 2 * rows > wanted:
+                break
+        chunk = concat(pieces)
+        self._pace.record(rows, chunk.nbytes, time.perf_counter() - start)
+        return chunk
+
+    def _whole_rounds(self, demand: int, wanted: int) -> Column | None:
+        """Many turns of every slot at once, as long as none of them runs out."""
+        if self._turn or self._in_block:
+            return None
+        cursors = [slot.cursor for slot in self._slots if slot]
+        has_gap = len(cursors) < self._node.cycle_length
+        if not cursors or (has_gap and (self._fill_source(demand) or self._source.failing)):
+            return None
+        block = self._node.block_length
+        rounds = min(demand // (block * len(cursors)), -(-wanted // (block * len(cursors))))
+        for cursor in cursors:
+            rounds = min(rounds, cursor.fill(rounds * block, self._share(demand)) // block)
+            if not rounds:
+                return None
+        rows = concat([cursor.take(rounds * block) for cursor in cursors])
+        if len(cursors) == 1:
+            return rows
+        return rows.take(np.arange(len(rows)).reshape(-1, rounds, block).swapaxes(0, 1).ravel())
+
+    def _visit(self, demand: int) -> Column | Cursor:
+        """The next rows of one turn, or the cursor whose error or end comes next."""
+        slots = self._slots
+        while True:
+            if self._turn == len(slots):
+                slots.append(None)
+            slot = slots[self._turn]
+            if slot is None and self._fill_source(demand):
+                slot = slots[self._turn] = self._open_slot(self._source.take(1).detach())
+            elif slot is None and (self._source.failing or not any(slots)):
+                return self._source
+            if slot is None:
+                is_last = self._turn == len(slots) - 1
+                self._turn = 0 if is_last else self._turn + 1
+            elif slot.cursor.fill(1, self._share(demand)):
+                count = min(slot.cursor.in_hand, self._node.block_length - self._in_block)
+                self._in_block += count
+                if self._in_block == self._node.block_length:
+                    self._pass_turn()
+                return slot.cursor.take(count)
+            elif slot.cursor.failing:
+                return slot.cursor
+            else:
+                slots[self._turn] = None
+                self._pass_turn()
+
+    def _pass_turn(self) -> None:
+        self._turn, self._in_block = (self._turn + 1) % self._node.cycle_length, 0
+
+    def _share(self, demand: int) -> int:
+        """How much of `demand` every slot is sure to be asked for."""
+        if demand > UNLIMITED // 2:
+            return UNLIMITED
+        block = self._node.block_length
+        return max(1, demand // (block * self._node.cycle_length) * block)
+
+    def _fill_source(self, demand: int) -> int:
+        # One inner dataset may meet any demand that has a limit.
+        return self._source.fill(1, UNLIMITED if demand > UNLIMITED // 2 else 1)
+
+    def state(self) -> Any:
+        slots = [slot and (slot.element, slot.cursor.position()) for slot in self._slots]
+        return self._source.position(), slots, self._turn, self._in_block
+
+    def close(self) -> None:
+        for slot in filter(None, self._slots):
+            slot.cursor.close()
+        self._source.close()

@@ -1,0 +1,180 @@
+"""Columns and plain data to bytes and back, without pickle.
+
+An encoding is: the size of a JSON tree (8 bytes, little-endian), the tree, and the arrays that
+it refers to, each starting at a multiple of 16 bytes. A list in the tree is a tag and its
+arguments. Whoever stores an encoding adds a version and a checksum.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import json
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from ingest.values.columns import Column, Dense, Lists, Objects, Struct
+from ingest.values.composite import RaggedTensor, SparseTensor
+from ingest.values.dtypes import Array, object_array
+from ingest.values.spans import FILE, Spans, file_name, file_number
+
+_ALIGNMENT = 16
+
+
+def encode(value: Any) -> list[bytes | memoryview]:
+    """The pieces that, joined, are the encoding of `value`. They may borrow its arrays."""
+    encoder = _Encoder()
+    tree = json.dumps(encoder.tree(value), separators=(",", ":")).encode()
+    tree += b" " * (-(8 + len(tree)) % _ALIGNMENT)
+    return [len(tree).to_bytes(8, "little"), tree, *encoder.pieces]
+
+
+def decode(data: Array) -> Any:
+    """The value encoded in a uint8 array, which its arrays are views of.
+
+    Raises ValueError if `data` is not an encoding.
+    """
+    size = int.from_bytes(data[:8].tobytes(), "little")
+    try:
+        return _Decoder(data[8 + size :]).value(json.loads(data[8 : 8 + size].tobytes()))
+    except (TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"malformed encoding: {error}") from error
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self.pieces: list[bytes | memoryview] = []
+        self._size = 0
+
+    def tree(self, value: Any) -> Any:
+        if isinstance(value, (np.ndarray, np.generic)):
+            return self._array(value)
+        if value is None or isinstance(value, (bool, int, float, str)):
+            return value
+        if isinstance(value, bytes):
+            return ["bytes", self._array(np.frombuffer(value, np.uint8))]
+        if isinstance(value, Column):
+            return self._column(value)
+        if isinstance(value, RaggedTensor):
+            return self._tagged("ragged", value.values, value.row_splits)
+        if isinstance(value, SparseTensor):
+            return self._tagged("sparse", value.indices, value.values, value.dense_shape)
+        if isinstance(value, dict):
+            return self._tagged("dict", list(value), list(value.values()))
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            kind = type(value)
+            names = kind.__module__, kind.__qualname__, list(value._fields)
+            return self._tagged("namedtuple", *names, list(value))
+        if isinstance(value, (tuple, list)):
+            return self._tagged("tuple" if isinstance(value, tuple) else "list", *value)
+        raise TypeError(f"cannot store a {type(value).__name__}: it is not data")
+
+    def _tagged(self, tag: str, *arguments: Any) -> list[Any]:
+        return [tag, *map(self.tree, arguments)]
+
+    def _array(self, value: Array | np.generic) -> list[Any]:
+        array = np.asarray(value)
+        if array.dtype.names or (array.dtype.hasobject and array.dtype != object):
+            raise TypeError(f"cannot store an array of dtype {array.dtype}")
+        if array.dtype == object:
+            items = array.ravel().tolist()
+            is_bytes = set(map(type, items)) == {bytes}
+            column = Spans.of_bytes(items) if is_bytes else Objects(items)
+            return self._tagged("object_array", column, list(array.shape))
+        start = self._size
+        padding = bytes(-array.nbytes % _ALIGNMENT)
+        if array.nbytes:
+            self.pieces += [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, padding]
+        self._size += array.nbytes + len(padding)
+        tag = "array" if isinstance(value, np.ndarray) else "scalar"
+        return [tag, array.dtype.str, start, *array.shape]
+
+    def _column(self, column: Column) -> list[Any]:
+        if isinstance(column, Dense):
+            return self._tagged("Dense", column.array)
+        if isinstance(column, Struct):
+            return self._tagged("Struct", column.like, column.length, *column.columns)
+        if isinstance(column, Lists):
+            return self._tagged("Lists", column.values, column.splits, column.layout)
+        if isinstance(column, Spans):
+            places, names = column.table[:, FILE:].copy(), []
+            if places.size:
+                numbers, places[:, 0] = np.unique(places[:, 0], return_inverse=True)
+                names = [file_name(number) for number in numbers]
+            return self._tagged("Spans", column.packed()[0], column.lengths, places, *names)
+        return self._tagged("Objects", *column.rows())
+
+
+class _Decoder:
+    def __init__(self, arrays: Array) -> None:
+        self._arrays = arrays
+
+    def value(self, tree: Any) -> Any:
+        if not isinstance(tree, list):
+            return tree
+        tag, *arguments = tree
+        if tag in ("array", "scalar"):
+            array = self._array(*arguments)
+            return array if tag == "array" else array[()]
+        return _BUILDERS[tag](*map(self.value, arguments))
+
+    def _array(self, dtype_code: str, start: int, *shape: int) -> Array:
+        dtype = np.dtype(dtype_code)
+        if dtype.hasobject or min((start, *shape)) < 0:
+            raise ValueError("malformed array")
+        return np.frombuffer(self._arrays, dtype, math.prod(shape), start).reshape(shape)
+
+
+def _spans(data: Array, lengths: Array, places: Array, *names: str) -> Spans:
+    spans = Spans.of_packed(data, lengths.astype(np.int64, casting="safe").ravel())
+    if not places.size:
+        return spans
+    table = np.column_stack([spans.table, places.astype(np.int64).reshape(len(spans), 3)])
+    table[:, FILE] = np.array([file_number(name) for name in names])[table[:, FILE]]
+    return Spans(table, spans.owners)
+
+
+def _lists(values: Column, splits: Array, layout: Any) -> Lists:
+    # Kernels copy by these splits, so they are checked like any offset from a file.
+    splits = splits.astype(np.int64, casting="safe")
+    if splits.ndim != 1 or splits[0] or splits[-1] != len(values) or (splits[1:] < splits[:-1]).any():
+        raise ValueError("malformed row splits")
+    return Lists(values, splits, layout)
+
+
+def _struct(like: Any, length: int, *columns: Column) -> Struct:
+    if len(like) != len(columns) or any(len(column) != length for column in columns):
+        raise ValueError("malformed structure")
+    return Struct(like, columns, length)
+
+
+@functools.cache
+def _namedtuple_class(module: str, name: str, fields: tuple[str, ...]) -> Any:
+    """The program's own class if it is loaded, or else one like it. Nothing is imported."""
+    known = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+    is_tuple_class = isinstance(known, type) and issubclass(known, tuple)
+    if is_tuple_class and getattr(known, "_fields", None) == fields:
+        return known
+    return collections.namedtuple(name.rpartition(".")[2], fields, rename=True)
+
+
+_BUILDERS: dict[str, Any] = {
+    "bytes": lambda array: array.tobytes(),
+    "tuple": lambda *items: items,
+    "list": lambda *items: list(items),
+    "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
+    "namedtuple": lambda module, name, fields, items: _namedtuple_class(
+        module, name, tuple(fields)
+    )._make(items),
+    "object_array": lambda column, shape: object_array(column.rows()).reshape(shape),
+    "ragged": RaggedTensor,
+    "sparse": SparseTensor,
+    "Dense": Dense,
+    "Struct": _struct,
+    "Lists": _lists,
+    "Spans": _spans,
+    "Objects": lambda *items: Objects(list(items)),
+}

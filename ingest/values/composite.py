@@ -1,0 +1,205 @@
+"""Ragged and sparse values, with TensorFlow's attribute names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ingest.errors import InvalidArgumentError
+from ingest.values.dtypes import Array, filled, to_array
+
+
+def splits_of(lengths: Any) -> Array:
+    """The int64 row splits for rows of these lengths."""
+    splits = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=splits[1:])
+    return splits
+
+
+def row_coordinates(splits: Array) -> tuple[Array, Array]:
+    """For each value, its row and its place in that row."""
+    rows = np.repeat(np.arange(len(splits) - 1), np.diff(splits))
+    return rows, np.arange(len(rows)) - splits[rows]
+
+
+class RaggedTensor:
+    """Rows of different lengths: row `i` is `values[row_splits[i]:row_splits[i + 1]]`."""
+
+    __slots__ = ("row_splits", "values")
+
+    def __init__(self, values: Array | RaggedTensor, row_splits: Array) -> None:
+        self.values = values
+        self.row_splits = row_splits
+
+    @classmethod
+    def from_row_splits(cls, values: Any, row_splits: Any) -> RaggedTensor:
+        """Build one from lists or arrays, checking that the splits fit the values."""
+        values = values if isinstance(values, RaggedTensor) else to_array(values)
+        splits = np.asarray(row_splits)
+        if splits.dtype != np.int32:
+            splits = splits.astype(np.int64, casting="same_kind")
+        ends_fit = splits.ndim == 1 and splits.size and splits[0] == 0 and splits[-1] == len(values)
+        if not ends_fit or (np.diff(splits) < 0).any():
+            raise InvalidArgumentError(f"row_splits must rise from 0 to {len(values)}: {splits}")
+        return cls(values, splits)
+
+    @classmethod
+    def from_row_lengths(cls, values: Any, row_lengths: Any) -> RaggedTensor:
+        return cls.from_row_splits(values, splits_of(row_lengths))
+
+    @property
+    def flat_values(self) -> Array:
+        return self.values.flat_values if isinstance(self.values, RaggedTensor) else self.values
+
+    @property
+    def nested_row_splits(self) -> tuple[Array, ...]:
+        return (self.row_splits, *getattr(self.values, "nested_row_splits", ()))
+
+    @property
+    def ragged_rank(self) -> int:
+        return len(self.nested_row_splits)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return (len(self), None, *self.values.shape[1:])
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + self.row_splits.nbytes
+
+    def nrows(self) -> int:
+        return len(self)
+
+    def row_lengths(self) -> Array:
+        return np.diff(self.row_splits)
+
+    def value_rowids(self) -> Array:
+        return row_coordinates(self.row_splits)[0].astype(self.row_splits.dtype)
+
+    def with_values(self, new_values: Any) -> RaggedTensor:
+        return self.from_row_splits(new_values, self.row_splits)
+
+    def copy(self) -> RaggedTensor:
+        return RaggedTensor(self.values.copy(), self.row_splits.copy())
+
+    def to_list(self) -> list[Any]:
+        values = self.values
+        items = values.to_list() if isinstance(values, RaggedTensor) else values.tolist()
+        return [items[start:stop] for start, stop in pairwise(self.row_splits.tolist())]
+
+    def to_tensor(
+        self,
+        default_value: Any = None,
+        name: str | None = None,
+        shape: Sequence[int | None] | None = None,
+    ) -> Array:
+        """A padded array. As in TensorFlow, a size in `shape` pads or cuts that axis."""
+        values = self.values
+        inner = values.to_tensor(default_value) if isinstance(values, RaggedTensor) else values
+        lengths = self.row_lengths()
+        longest = int(lengths.max(initial=0))
+        dense = filled((len(self), longest, *inner.shape[1:]), self.dtype, default_value)
+        dense[np.arange(longest) < lengths[:, None]] = inner
+        if shape is None:
+            return dense
+        sizes = [
+            found if asked in (None, -1) else asked
+            for asked, found in zip(shape, dense.shape, strict=True)
+        ]
+        resized = filled(sizes, self.dtype, default_value)
+        shared = tuple(slice(min(pair)) for pair in zip(sizes, dense.shape, strict=True))
+        resized[shared] = dense[shared]
+        return resized
+
+    def __len__(self) -> int:
+        return len(self.row_splits) - 1
+
+    def __getitem__(self, index: int | slice) -> Any:
+        rows = range(len(self))[index]
+        if isinstance(rows, int):
+            return self.values[self.row_splits[rows] : self.row_splits[rows + 1]]
+        if rows.step != 1:
+            raise ValueError("a RaggedTensor is sliced with a step of 1 only")
+        splits = self.row_splits[rows.start : rows.start + len(rows) + 1]
+        return RaggedTensor(self.values[splits[0] : splits[-1]], splits - splits[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __repr__(self) -> str:
+        if self.flat_values.size > 1000:
+            return f"<RaggedTensor shape={self.shape} dtype={self.dtype}>"
+        return f"<RaggedTensor {self.to_list()}>"
+
+
+class SparseTensor:
+    """The `values` at `indices` of an array of `dense_shape`."""
+
+    __slots__ = ("dense_shape", "indices", "values")
+
+    def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
+        self.values: Array = to_array(values)
+        self.dense_shape: Array = np.asarray(dense_shape, np.int64)
+        self.indices: Array = np.asarray(indices, np.int64).reshape(
+            len(self.values), len(self.dense_shape)
+        )
+
+    @classmethod
+    def stack(cls, parts: Sequence[SparseTensor]) -> SparseTensor:
+        """Join along a new first axis. Each other axis is as long as its longest."""
+        if len({(len(part.dense_shape), part.dtype) for part in parts}) > 1:
+            raise InvalidArgumentError("cannot batch sparse values of different ranks or dtypes")
+        rows = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
+        return cls(
+            np.column_stack([rows, np.concatenate([part.indices for part in parts])]),
+            np.concatenate([part.values for part in parts]),
+            [len(parts), *np.max([part.dense_shape for part in parts], axis=0)],
+        )
+
+    def unstack(self) -> list[SparseTensor]:
+        """The slices along the first axis."""
+        order = np.argsort(self.indices[:, 0], kind="stable")
+        indices, values = self.indices[order], self.values[order]
+        splits = np.searchsorted(indices[:, 0], np.arange(self.dense_shape[0] + 1))
+        return [
+            SparseTensor(indices[start:stop, 1:], values[start:stop], self.dense_shape[1:].copy())
+            for start, stop in pairwise(splits.tolist())
+        ]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.dense_shape.tolist())
+
+    @property
+    def nbytes(self) -> int:
+        return self.indices.nbytes + self.values.nbytes
+
+    def with_values(self, new_values: Any) -> SparseTensor:
+        return SparseTensor(self.indices, new_values, self.dense_shape)
+
+    def copy(self) -> SparseTensor:
+        return SparseTensor(self.indices.copy(), self.values.copy(), self.dense_shape.copy())
+
+    def to_dense(self, default_value: Any = None) -> Array:
+        if ((self.indices < 0) | (self.indices >= self.dense_shape)).any():
+            raise InvalidArgumentError(f"a sparse index lies outside the shape {self.shape}")
+        dense = filled(self.shape, self.dtype, default_value)
+        dense[tuple(self.indices.T)] = self.values
+        return dense
+
+    def __repr__(self) -> str:
+        return (
+            f"SparseTensor(indices={self.indices!r}, values={self.values!r}, "
+            f"dense_shape={self.shape})"
+        )

@@ -1,0 +1,87 @@
+"""Turning what a user's function returns into an element."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ingest.values.composite import RaggedTensor, SparseTensor
+from ingest.values.dtypes import STRING, to_array
+from ingest.values.structure import children, flatten, is_nested, rebuild
+
+_IMMUTABLE = frozenset(
+    {bytes, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefdFDMm")}
+)
+
+
+def to_element(result: Any, source: Any = None) -> Any:
+    """`result` as an element that shares no array with the function that made it.
+
+    Python numbers become 64-bit. `str` becomes bytes, as in TensorFlow, unless the element that
+    it was made from, `source`, holds `str`. Objects that are not data pass through.
+    """
+    if type(result) in _IMMUTABLE:
+        return result
+    if type(result) is list:  # at the top, TensorFlow takes a list for a tuple
+        result = tuple(result)
+    return _convert(result, source)
+
+
+def _convert(value: Any, source: Any) -> Any:
+    kind = type(value)
+    if kind is np.ndarray and value.dtype.kind not in "OSUT":
+        return value.copy() if value.ndim else value[()]
+    if is_nested(value):
+        if _IMMUTABLE.issuperset(map(type, children(value))):
+            return dict(value) if isinstance(value, dict) else value
+        return rebuild(value, [_convert(child, source) for child in children(value)])
+    if kind in _IMMUTABLE:
+        return value
+    if kind is float:
+        return np.float64(value)
+    if kind is bool:
+        return np.bool_(value)
+    if kind is int and -(2**63) <= value < 2**63:
+        return np.int64(value)
+    if isinstance(value, (RaggedTensor, SparseTensor)):
+        return value.copy()
+    if isinstance(value, (str, list, np.ndarray)) and _holds_text(source) and _holds_text(value):
+        return np.array(value, dtype=object)[()]
+    if isinstance(value, np.ndarray) and value.dtype == STRING and not _holds_text(value):
+        return value.copy()[()]
+    if isinstance(value, (int, float, complex, str, bytes, bytearray, list, np.ndarray)):
+        return to_array(value, wide=True).copy()[()]
+    return value
+
+
+def _holds_text(value: Any) -> bool:
+    for leaf in flatten(value):
+        if isinstance(leaf, RaggedTensor):
+            leaf = leaf.flat_values
+        while isinstance(leaf, list) and leaf:
+            leaf = leaf[0]
+        if isinstance(leaf, np.ndarray) and leaf.size:
+            leaf = leaf.flat[0]
+        if isinstance(leaf, str):
+            return True
+    return False
+
+
+def copy_element(element: Any) -> Any:
+    if is_nested(element):
+        return rebuild(element, [copy_element(child) for child in children(element)])
+    is_mutable = isinstance(element, (np.ndarray, RaggedTensor, SparseTensor))
+    return element.copy() if is_mutable else element
+
+
+def element_bytes(element: Any) -> int:
+    """About how much memory `element` takes."""
+    if is_nested(element):
+        return sum(map(element_bytes, children(element)))
+    if isinstance(element, (bytes, str)):
+        return len(element) + 40
+    if isinstance(element, np.ndarray) and element.dtype == STRING and element.size:
+        sample = element.flat[:: max(1, element.size // 8)]
+        return element.size * sum(map(element_bytes, sample)) // len(sample)
+    return int(getattr(element, "nbytes", 0)) + 32

@@ -1,0 +1,145 @@
+"""The column of byte strings, which makes no `bytes` object until one is handed out."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ingest import kernels
+from ingest.errors import describe_place
+from ingest.values.columns import Column, address_of, cut
+from ingest.values.composite import splits_of
+from ingest.values.dtypes import Array, object_array
+
+ADDRESS, LENGTH, FILE, RECORD, OFFSET = range(5)
+_BYTES_OBJECT_OVERHEAD = 48
+# From this mean length on, a string that is kept gets its own object and is never copied again.
+_LARGE = 2048
+
+_file_names: list[str] = []
+_file_numbers: dict[str, int] = {}
+_naming = threading.Lock()
+
+
+def file_number(name: str) -> int:
+    """The number that stands for the file `name` in this process's span tables."""
+    with _naming:
+        if name not in _file_numbers:
+            _file_numbers[name] = len(_file_names)
+            _file_names.append(name)
+        return _file_numbers[name]
+
+
+def file_name(number: int) -> str:
+    return _file_names[number]
+
+
+class Spans(Column):
+    """A row of `table` holds a string's address and length and, for a record, where it was read.
+
+    `owners[i]` keeps row i's memory alive, so rows from many blocks mix without being copied.
+    If `whole`, each owner is the `bytes` of its row.
+    """
+
+    __slots__ = ("owners", "table", "whole")
+
+    def __init__(self, table: Array, owners: Array, whole: bool = False) -> None:
+        self.table, self.owners, self.whole = table, owners, whole
+
+    @classmethod
+    def within(cls, buffer: object, table: Array) -> Spans:
+        """The column for a table whose addresses all lie in `buffer`."""
+        holder = np.empty(1, object)
+        holder[0] = buffer
+        return cls(table, holder.repeat(len(table)))
+
+    @classmethod
+    def of_packed(cls, data: Array, lengths: Array) -> Spans:
+        """The column for strings that lie end to end in `data`."""
+        splits = splits_of(lengths)
+        if splits[-1] != data.nbytes or (len(lengths) and not 0 <= lengths.min() <= lengths.max() <= data.nbytes):
+            raise ValueError("the lengths do not add up to the data")
+        return cls.within(data, np.column_stack([splits[:-1] + address_of(data), lengths]))
+
+    @classmethod
+    def of_bytes(cls, strings: Sequence[bytes]) -> Spans:
+        """The column for existing `bytes` objects, which are not copied."""
+        if not {bytes, np.bytes_}.issuperset(map(type, strings)):
+            other = next(item for item in strings if type(item) not in (bytes, np.bytes_))
+            raise TypeError(f"expected bytes, but found {type(other).__name__}")
+        owners = object_array(strings)
+        table = np.empty((len(owners), 2), np.int64)
+        table[:, LENGTH] = np.fromiter(map(len, strings), np.int64, len(owners))
+        kernels.spans.point_at_bytes(table, address_of(owners))
+        return cls(table, owners, whole=True)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def lengths(self) -> Array:
+        return self.table[:, LENGTH]
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.lengths.sum()) + self.table.nbytes
+
+    def slice(self, start: int, stop: int) -> Spans:
+        return Spans(self.table[start:stop], self.owners[start:stop], self.whole)
+
+    def take(self, indices: Array) -> Spans:
+        return Spans(self.table.take(indices, 0), self.owners.take(indices), self.whole)
+
+    def join(self, parts: Sequence[Spans]) -> Spans:
+        width = min([part.table.shape[1] for part in parts])
+        return Spans(
+            np.concatenate([part.table[:, :width] for part in parts]),
+            np.concatenate([part.owners for part in parts]),
+            all(part.whole for part in parts),
+        )
+
+    def detach(self) -> Spans:
+        if self.whole:
+            return Spans(self.table.copy(), self.owners.copy(), whole=True)
+        if self.lengths.sum() < _LARGE * len(self):
+            return Spans.within(*self.packed())
+        table, owners = self.table.copy(), self.objects()
+        kernels.spans.point_at_bytes(table, address_of(owners))
+        return Spans(table, owners, whole=True)
+
+    def packed(self) -> tuple[Array, Array]:
+        """A copy of the strings end to end, and a table that points into it."""
+        data, table = np.empty(self.lengths.sum(), np.uint8), self.table.copy()
+        kernels.spans.pack(table, address_of(data))
+        return data, table
+
+    def shared(self) -> Spans:
+        return self
+
+    def objects(self) -> Array:
+        """A new object array of `bytes`."""
+        if self.whole:
+            return self.owners.copy()
+        objects = np.empty(len(self), object)
+        if kernels.spans.make_bytes(self.table, address_of(objects)) < len(self):
+            raise MemoryError
+        return objects
+
+    def rows(self) -> list[Any]:
+        return self.objects().tolist()  # type: ignore[no-any-return]
+
+    def batches(self, splits: Array) -> list[Any]:
+        return cut(self.objects(), splits)
+
+    def handout_bytes(self, pieces: int) -> int:
+        return int(self.lengths.sum()) + _BYTES_OBJECT_OVERHEAD * len(self)
+
+    def place(self, row: int) -> str | None:
+        """The file, record number and offset that a row was read from, if it is known."""
+        if self.table.shape[1] <= FILE:
+            return None
+        file, record, offset = self.table[row, FILE:].tolist()
+        return describe_place(file_name(file), record, offset)

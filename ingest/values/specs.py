@@ -1,0 +1,171 @@
+"""What is known about a dataset's elements before any is read."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ingest.values.composite import RaggedTensor, SparseTensor
+from ingest.values.dtypes import STRING, as_dtype, dtype_name
+from ingest.values.structure import map_structure
+
+
+class TensorShape:
+    """Sizes, with None for an unknown one. `TensorShape(None)` has an unknown rank."""
+
+    __slots__ = ("dims",)
+
+    def __init__(self, dims: Iterable[Any] | int | None) -> None:
+        if isinstance(dims, TensorShape):
+            dims = dims.dims
+        elif isinstance(dims, (int, np.integer)):
+            dims = [dims]
+        self.dims: tuple[int | None, ...] | None = None
+        if dims is not None:
+            self.dims = tuple(None if size is None else operator.index(size) for size in dims)
+            if any(size is not None and size < 0 for size in self.dims):
+                raise ValueError(f"a size cannot be negative: {self.dims}")
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.dims is None else len(self.dims)
+
+    ndims = rank
+
+    def as_list(self) -> list[int | None]:
+        if self.dims is None:
+            raise ValueError("the rank of this shape is unknown")
+        return list(self.dims)
+
+    def is_fully_defined(self) -> bool:
+        return self.dims is not None and None not in self.dims
+
+    def is_compatible_with(self, other: Any) -> bool:
+        theirs = TensorShape(other).dims
+        if self.dims is None or theirs is None:
+            return True
+        return len(self.dims) == len(theirs) and all(
+            a is None or b is None or a == b for a, b in zip(self.dims, theirs, strict=True)
+        )
+
+    def concatenate(self, other: Any) -> TensorShape:
+        theirs = TensorShape(other).dims
+        return TensorShape(None if self.dims is None or theirs is None else self.dims + theirs)
+
+    def __iter__(self) -> Iterator[int | None]:
+        return iter(self.as_list())
+
+    def __len__(self) -> int:
+        return len(self.as_list())
+
+    def __bool__(self) -> bool:
+        return self.dims is not None
+
+    def __getitem__(self, index: int | slice) -> Any:
+        found = None if self.dims is None else self.dims[index]
+        return TensorShape(found) if isinstance(index, slice) else found
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, (TensorShape, tuple, list)):
+            return NotImplemented
+        return self.dims == (other.dims if isinstance(other, TensorShape) else tuple(other))
+
+    def __hash__(self) -> int:
+        return hash(self.dims)
+
+    def __str__(self) -> str:
+        return "<unknown>" if self.dims is None else str(self.dims)
+
+    def __repr__(self) -> str:
+        return f"TensorShape({None if self.dims is None else list(self.dims)})"
+
+
+@dataclass(frozen=True, repr=False)
+class Spec:
+    """The spec of one leaf. `shape` and `dtype` take anything that describes one."""
+
+    shape: Any = None
+    dtype: Any = np.float32
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", TensorShape(self.shape))
+        object.__setattr__(self, "dtype", as_dtype(self.dtype))
+
+    def batched(self, size: int | None) -> Spec:
+        return replace(self, shape=TensorShape([size]).concatenate(self.shape))
+
+    def unbatched(self) -> Spec:
+        return replace(self, shape=self.shape[1:])
+
+    def without_sizes(self) -> Self:
+        rank = self.shape.rank
+        return replace(self, shape=None if rank is None else [None] * rank)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape}, dtype={dtype_name(self.dtype)})"
+
+
+@dataclass(frozen=True, repr=False)
+class TensorSpec(Spec):
+    """An array or a scalar."""
+
+    name: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class SparseTensorSpec(Spec):
+    """A SparseTensor."""
+
+
+@dataclass(frozen=True, repr=False)
+class RaggedTensorSpec(Spec):
+    """A RaggedTensor. With a `ragged_rank` of 0, an array whose batches are ragged."""
+
+    ragged_rank: Any = None
+    row_splits_dtype: Any = np.int64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "row_splits_dtype", as_dtype(self.row_splits_dtype))
+        if self.ragged_rank is None:
+            object.__setattr__(self, "ragged_rank", len(self.shape) - 1)
+
+    def batched(self, size: int | None) -> Spec:
+        return replace(self, shape=super().batched(size).shape, ragged_rank=self.ragged_rank + 1)
+
+    def unbatched(self) -> Spec:
+        if not self.ragged_rank:
+            return TensorSpec(self.shape[1:], self.dtype)
+        return replace(self, shape=self.shape[1:], ragged_rank=self.ragged_rank - 1)
+
+
+@dataclass(frozen=True)
+class NoneTensorSpec(Spec):
+    """A leaf that is None."""
+
+    def batched(self, size: int | None) -> Spec:
+        return self
+
+    def __repr__(self) -> str:
+        return "NoneTensorSpec()"
+
+
+def spec_of(element: Any) -> Any:
+    """The structure of specs that describes exactly this element."""
+
+    def leaf_spec(leaf: Any) -> Spec:
+        if leaf is None:
+            return NoneTensorSpec()
+        if isinstance(leaf, RaggedTensor):
+            return RaggedTensorSpec(leaf.shape, leaf.dtype, leaf.ragged_rank, leaf.row_splits.dtype)
+        if isinstance(leaf, SparseTensor):
+            return SparseTensorSpec(leaf.shape, leaf.dtype)
+        if isinstance(leaf, (np.ndarray, np.generic)):
+            return TensorSpec(leaf.shape, leaf.dtype)
+        return TensorSpec((), STRING)
+
+    return map_structure(leaf_spec, element)

@@ -1,0 +1,85 @@
+"""Nested tuples, namedtuples and dicts. Anything else is a leaf, lists and None included."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from typing import Any
+
+from ingest.errors import InvalidArgumentError
+
+
+def is_nested(value: Any) -> bool:
+    return isinstance(value, (tuple, dict))
+
+
+def children(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value  # type: ignore[no-any-return]
+
+
+def rebuild(like: Any, items: Iterable[Any]) -> Any:
+    """A container like `like` that holds `items`."""
+    if isinstance(like, dict):
+        return dict(zip(like, items, strict=True))
+    return like._make(items) if hasattr(like, "_fields") else tuple(items)
+
+
+def rebuild_rows(like: Any, columns: Sequence[Sequence[Any]]) -> list[Any]:
+    """One container like `like` for each position in the equally long `columns`."""
+    rows = zip(*columns, strict=True)
+    if isinstance(like, dict):
+        return list(map(dict, map(zip, repeat(tuple(like)), rows)))
+    return list(map(like._make, rows)) if hasattr(like, "_fields") else list(rows)
+
+
+def same_container(first: Any, second: Any) -> bool:
+    """Whether two values have the same keys, fields or length, one level deep."""
+    if isinstance(first, dict):
+        return isinstance(second, dict) and first.keys() == second.keys()
+    return (
+        isinstance(second, tuple)
+        and len(first) == len(second)
+        and getattr(first, "_fields", None) == getattr(second, "_fields", None)
+    )
+
+
+def transpose(containers: Sequence[Any]) -> list[Sequence[Any]]:
+    """For each child of the first container, that child of every container."""
+    first = containers[0]
+    for other in containers:
+        if not same_container(first, other):
+            raise InvalidArgumentError(
+                f"structures differ: {outline(first)} and {outline(other)}"
+            )
+    if isinstance(first, dict):
+        keys = list(first)
+        containers = [
+            other.values() if list(other) == keys else [other[key] for key in keys]
+            for other in containers
+        ]
+    return list(zip(*containers, strict=True))
+
+
+def map_structure(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Apply `function` to each leaf of `first`, with the matching parts of `others`."""
+    if not is_nested(first):
+        return function(first, *others)
+    groups = transpose([first, *others]) if others else zip(children(first))
+    return rebuild(first, [map_structure(function, *group) for group in groups])
+
+
+def flatten(value: Any) -> list[Any]:
+    """The leaves, with dicts in their own order."""
+    if not is_nested(value):
+        return [value]
+    return [leaf for child in children(value) for leaf in flatten(child)]
+
+
+def outline(value: Any) -> str:
+    """The structure of `value`, for a message."""
+    return repr(map_structure(lambda _: ..., value)).replace("Ellipsis", "_")
+
+
+def call_with(function: Callable[..., Any], element: Any) -> Any:
+    """Call a user's function as tf.data does: a plain tuple is unpacked, one level."""
+    return function(*element) if type(element) is tuple else function(element)
