@@ -5,12 +5,23 @@ from ingest.dataset import Dataset as Dataset
 from ingest.engine.context import AUTOTUNE as AUTOTUNE
 from ingest.engine.randomness import set_seed as set_seed
 from ingest.errors import DataLossError as DataLossError
+from ingest.errors import FailedPreconditionError as FailedPreconditionError
 from ingest.errors import InvalidArgumentError as InvalidArgumentError
 from ingest.errors import NotFoundError as NotFoundError
+from ingest.errors import OutOfRangeError as OutOfRangeError
 from ingest.formats.features import FixedLenFeature as FixedLenFeature
 from ingest.formats.features import RaggedFeature as RaggedFeature
 from ingest.formats.features import VarLenFeature as VarLenFeature
+from ingest.inspection import *
 from ingest.parsing import *
 from ingest.readers import *
+from ingest.tables import *
+from ingest.training import *
 from ingest.values.composite import RaggedTensor as RaggedTensor
 from ingest.values.composite import SparseTensor as SparseTensor
+from ingest.values.specs import NoneTensorSpec as NoneTensorSpec
+from ingest.values.specs import RaggedTensorSpec as RaggedTensorSpec
+from ingest.values.specs import SparseTensorSpec as SparseTensorSpec
+from ingest.values.specs import TensorShape as TensorShape
+from ingest.values.specs import TensorSpec as TensorSpec
+from ingest.writing import *

@@ -23,7 +23,9 @@ def parse_example(
     try:
         spans = Spans.of_bytes(list(records))
     except TypeError as error:
-        raise InvalidArgumentError(f"serialized must be bytes or a vector of them: {error}") from None
+        raise InvalidArgumentError(
+            f"serialized must be bytes or a vector of them: {error}"
+        ) from None
     parsed, failure = ExampleParser(features).parse(spans)
     if failure:
         raise failure if is_scalar else InvalidArgumentError(f"record {len(parsed)}: {failure}")

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from ingest.dataset.batching import Batching
+from ingest.dataset.caching import Caching
 from ingest.dataset.examples import Examples
 from ingest.dataset.files import Files
 from ingest.dataset.sources import Sources
+from ingest.dataset.training import Training
 from ingest.dataset.transformations import Transformations
+from ingest.dataset.writing import Writing
 
 
-class Dataset(Sources, Files, Examples, Transformations, Batching):
+class Dataset(Sources, Files, Examples, Transformations, Batching, Caching, Writing, Training):
     """A recipe for a sequence of elements. Building one reads nothing, and changes no other."""

@@ -53,11 +53,16 @@ def as_urls(paths: Paths) -> tuple[str, ...]:
         paths = paths.ravel().tolist()
     names = [paths] if isinstance(paths, (str, bytes, os.PathLike)) else paths
     # A set's order differs from run to run.
-    return tuple(sorted(map(as_url, names)) if isinstance(names, (set, frozenset)) else map(as_url, names))
+    return tuple(
+        sorted(map(as_url, names)) if isinstance(names, (set, frozenset)) else map(as_url, names)
+    )
 
 
 def reading_plan(
-    filenames: Paths, file_format: FileFormat, num_parallel_reads: int | None, options: StorageOptions
+    filenames: Paths,
+    file_format: FileFormat,
+    num_parallel_reads: int | None,
+    options: StorageOptions,
 ) -> Node:
     """The plan of a reader such as TFRecordDataset."""
     reads = check_count("num_parallel_reads", num_parallel_reads, also=(None, AUTOTUNE))

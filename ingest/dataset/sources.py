@@ -31,5 +31,7 @@ class Sources(DatasetBase):
         """The numbers of Python's `range(*args)`."""
         bounds = [check_count("a range's bound", bound, None) for bound in args]
         if not 1 <= len(bounds) <= 3 or bounds[2:] == [0]:
-            raise InvalidArgumentError("range takes a stop, or a start, a stop and a step other than 0")
+            raise InvalidArgumentError(
+                "range takes a stop, or a start, a stop and a step other than 0"
+            )
         return dataset_of(Range(builtins.range(*bounds), as_dtype(output_type)))

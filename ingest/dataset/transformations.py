@@ -57,7 +57,9 @@ class Transformations(DatasetBase):
             cycle = DEFAULT_CYCLE_LENGTH
         elif (calls or 0) > cycle:
             raise InvalidArgumentError("num_parallel_calls must not be above cycle_length")
-        return dataset_of(Interleave(self._plan, cycle, block, check_callable("map_func", map_func)))
+        return dataset_of(
+            Interleave(self._plan, cycle, block, check_callable("map_func", map_func))
+        )
 
     def shuffle(
         self,
@@ -73,7 +75,9 @@ class Transformations(DatasetBase):
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
         """`count` passes over the elements, or passes without end."""
-        return dataset_of(Repeat(self._plan, -1 if count is None else check_count("count", count, None)))
+        return dataset_of(
+            Repeat(self._plan, -1 if count is None else check_count("count", count, None))
+        )
 
     def take(self, count: int, name: str | None = None) -> Dataset:
         """The first `count` elements, or all if it is negative."""
@@ -98,4 +102,6 @@ class Transformations(DatasetBase):
     def prefetch(self, buffer_size: int, name: str | None = None) -> Dataset:
         """Prepare `buffer_size` elements ahead on a thread, or 16 MiB of them with AUTOTUNE."""
         size = check_count("buffer_size", buffer_size, 0, also=(None, AUTOTUNE))
-        return dataset_of(Prefetch(self._plan, AUTOTUNE if size is None else size) if size != 0 else self._plan)
+        return dataset_of(
+            Prefetch(self._plan, AUTOTUNE if size is None else size) if size != 0 else self._plan
+        )

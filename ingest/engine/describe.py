@@ -52,7 +52,11 @@ def describe(value: Any) -> str:
     if isinstance(value, (tuple, list)):
         return f"[{', '.join(map(describe, value))}]"
     if isinstance(value, dict):
-        return "{" + ", ".join(sorted(f"{key!r}: {describe(item)}" for key, item in value.items())) + "}"
+        return (
+            "{"
+            + ", ".join(sorted(f"{key!r}: {describe(item)}" for key, item in value.items()))
+            + "}"
+        )
     if isinstance(value, functools.partial):
         return describe(value.func)
     if callable(value):

@@ -20,7 +20,9 @@ def first_element(plan: Node) -> Any:
     finally:
         traversal.close()
     if chunk is None:
-        raise FailedPreconditionError("the element spec is learned from an element, but there is none")
+        raise FailedPreconditionError(
+            "the element spec is learned from an element, but there is none"
+        )
     return chunk.rows()[0]
 
 

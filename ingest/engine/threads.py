@@ -135,7 +135,11 @@ class ReadAhead(Reader):
     def _produce(self, demand: int) -> _Item:
         result: Column | BaseException | None
         try:
-            result = self._source.read(demand) if self._source.fill(1, demand) else self._source.take_error()
+            result = (
+                self._source.read(demand)
+                if self._source.fill(1, demand)
+                else self._source.take_error()
+            )
         except BaseException as error:
             result = error
         rows, size = (len(result), result.nbytes) if isinstance(result, Column) else (0, 0)
@@ -146,7 +150,9 @@ class ReadAhead(Reader):
             return True
         if not self._waiting:
             return self._demand > 0
-        return self._rows < self._demand and self._has_room(len(self._waiting), self._rows, self._size)
+        return self._rows < self._demand and self._has_room(
+            len(self._waiting), self._rows, self._size
+        )
 
     def _run(self) -> None:
         try:

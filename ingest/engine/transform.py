@@ -26,7 +26,9 @@ class Pace:
         self.rows = min(rows, settings.chunk_rows)
 
     def record(self, rows: int, size: int, seconds: float) -> None:
-        growth = min(8, CHUNK_SECONDS / max(seconds, 1e-6), self._settings.chunk_bytes / max(size, 1))
+        growth = min(
+            8, CHUNK_SECONDS / max(seconds, 1e-6), self._settings.chunk_bytes / max(size, 1)
+        )
         # A short chunk that was quick says nothing against a longer one.
         wanted = int(rows * growth) if growth < 8 else max(self.rows, 8 * rows)
         self.rows = max(1, min(wanted, self._settings.chunk_rows))
@@ -110,7 +112,9 @@ class Transform(Reader):
                 count = min(count, self._pace.rows, -(-wanted // self._threads))
             before = self._source.position()
             chunk = self._source.take(count - count % self._align or count)
-            task = _Task(chunk, before, self._source.position(), self._ahead.scope.take_held(), None)
+            task = _Task(
+                chunk, before, self._source.position(), self._ahead.scope.take_held(), None
+            )
             if self._window > 1:
                 task.future = self._workers.submit(self._timed, chunk)
             self._tasks.append(task)
@@ -128,10 +132,14 @@ class Transform(Reader):
         self._error = outcome.error
         consumed, length = outcome.used + (outcome.error is not None), len(task.chunk)
         self._queued_rows -= consumed
-        self._position = task.after if outcome.used == length else advanced(task.before, outcome.used)
+        self._position = (
+            task.after if outcome.used == length else advanced(task.before, outcome.used)
+        )
         if consumed < length:
             rest = task.chunk.slice(consumed, length)
-            self._tasks.appendleft(_Task(rest, advanced(task.before, consumed), task.after, [], None))
+            self._tasks.appendleft(
+                _Task(rest, advanced(task.before, consumed), task.after, [], None)
+            )
         if self._user_code:
             self._pace.record(consumed, outcome.output.nbytes, seconds)
         return outcome.output

@@ -45,7 +45,9 @@ class _Output:
             return TensorSpec(self.shape, self.dtype)
         if self.layout == "sparse":
             return SparseTensorSpec([None], self.dtype)
-        return RaggedTensorSpec([None], self.dtype, 0, "int32" if self.layout == "ragged32" else "int64")
+        return RaggedTensorSpec(
+            [None], self.dtype, 0, "int32" if self.layout == "ragged32" else "int64"
+        )
 
 
 def _output(name: str, feature: Any) -> _Output:
@@ -64,14 +66,20 @@ def _output(name: str, feature: Any) -> _Output:
     shape = TensorSpec(feature.shape).shape
     if not shape.is_fully_defined() or 0 in shape:
         raise ValueError(f"the shape {shape} must have fixed sizes above 0; see RaggedFeature")
-    default = None if feature.default_value is None else _default(feature.default_value, dtype, shape.dims)
+    default = (
+        None
+        if feature.default_value is None
+        else _default(feature.default_value, dtype, shape.dims)
+    )
     return _Output(name, name, dtype, shape.dims, default)
 
 
 def _default(value: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
     """A default as the kernel copies it."""
     array = to_array(value, wide=True).ravel()
-    if (array.dtype == STRING) != (dtype == STRING) or not np.can_cast(array.dtype, dtype, "same_kind"):
+    if (array.dtype == STRING) != (dtype == STRING) or not np.can_cast(
+        array.dtype, dtype, "same_kind"
+    ):
         raise ValueError(f"the default {value!r} is not {dtype_name(dtype)}")
     if array.size != math.prod(shape):
         raise ValueError(f"the default {value!r} does not have the shape {shape}")
@@ -130,7 +138,12 @@ class ExampleParser:
         keys = np.full((1 << (8 * len(names)).bit_length(), 5), -1, np.int64)
         kernels.example.index_keys(names.table, keys)
         outputs = [
-            (self._keys[out.key], KINDS[out.dtype], out.width, 0 if out.default is None else address_of(out.default))
+            (
+                self._keys[out.key],
+                KINDS[out.dtype],
+                out.width,
+                0 if out.default is None else address_of(out.default),
+            )
             for out in self._outputs
         ]
         return keys, np.array(outputs, np.int64), names
@@ -165,11 +178,17 @@ class ExampleParser:
             )
             if status == kernels.example.DONE:
                 return records, None
-            usual = _rewrite(records, row) if status == kernels.example.UNUSUAL and row != rewritten else None
+            usual = (
+                _rewrite(records, row)
+                if status == kernels.example.UNUSUAL and row != rewritten
+                else None
+            )
             if usual is None:
                 place = records.place(row)
                 cause = _explain(status, self._outputs[index], detail)
-                return records.slice(0, row), InvalidArgumentError(f"{place}: {cause}" if place else cause)
+                return records.slice(0, row), InvalidArgumentError(
+                    f"{place}: {cause}" if place else cause
+                )
             if rewritten < 0:
                 records = Spans(records.table.copy(), records.owners.copy())
             records.table[row, :2], records.owners[row] = usual.table[0], usual.owners[0]

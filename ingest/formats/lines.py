@@ -121,7 +121,10 @@ def _wide_encoding(start: bytes) -> str | None:
         return "utf-32"
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
-    for name, low, high in ("utf-16-le", start[::2], start[1::2]), ("utf-16-be", start[1::2], start[::2]):
+    for name, low, high in (
+        ("utf-16-le", start[::2], start[1::2]),
+        ("utf-16-be", start[1::2], start[::2]),
+    ):
         if len(high) >= 4 and 0 not in low and high.count(0) >= 0.9 * len(high):
             return name
     return None

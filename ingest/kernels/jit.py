@@ -21,7 +21,9 @@ _SHARED_SOURCES = ("jit.py", "memory.py", "wire.py")
 
 def helper(function: Function) -> Function:
     """Compile `function` into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(
+        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    )
 
 
 def kernel(signature: str, *, holds_gil: bool = False) -> Callable[[Function], Function]:

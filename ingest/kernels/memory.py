@@ -102,8 +102,13 @@ _find = _operation(types.int64, 3, _emit_find)
 bytes_at, words_at = _view(types.uint8), _view(types.int64)
 copy_bytes = _operation(types.void, 3, _emit_copy)
 shift_right = _operation(types.int64, 2, lambda _, builder, a, bits: builder.lshr(a, bits))
+# The compiler assumes that `+` and `*` never overflow. These two may.
+wrapping_add = _operation(types.int64, 2, lambda _, builder, a, b: builder.add(a, b))
+wrapping_multiply = _operation(types.int64, 2, lambda _, builder, a, b: builder.mul(a, b))
 count_ones = _operation(types.int64, 1, lambda _, builder, a: builder.ctpop(a))
-trailing_zeros = _operation(types.int64, 1, lambda _, builder, a: builder.cttz(a, cgutils.false_bit))
+trailing_zeros = _operation(
+    types.int64, 1, lambda _, builder, a: builder.cttz(a, cgutils.false_bit)
+)
 leading_zeros = _operation(types.int64, 1, lambda _, builder, a: builder.ctlz(a, cgutils.false_bit))
 
 # These three need the GIL.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ingest.kernels.jit import kernel
-from ingest.kernels.memory import shift_right
+from ingest.kernels.memory import shift_right, wrapping_multiply
 
 _LOW = 0xFFFFFFFF
 
@@ -20,7 +20,7 @@ def philox(key: int, stream: int, first_block: int, blocks: Any) -> None:
         c, d = stream & _LOW, shift_right(stream, 32)
         key_low, key_high = key & _LOW, shift_right(key, 32)
         for _ in range(10):
-            left, right = a * 0xD2511F53, c * 0xCD9E8D57
+            left, right = wrapping_multiply(a, 0xD2511F53), wrapping_multiply(c, 0xCD9E8D57)
             a, c = shift_right(right, 32) ^ b ^ key_low, shift_right(left, 32) ^ d ^ key_high
             b, d = right & _LOW, left & _LOW
             key_low, key_high = (key_low + 0x9E3779B9) & _LOW, (key_high + 0xBB67AE85) & _LOW

@@ -21,6 +21,8 @@ from ingest.kernels.memory import (
     shift_right,
     trailing_zeros,
     words_at,
+    wrapping_add,
+    wrapping_multiply,
 )
 
 # The field numbers of Feature's lists.
@@ -46,7 +48,9 @@ def read_varint(data: Any, at: int, end: int) -> tuple[int, int]:
         stops = ~word & _HIGH_BITS
         if stops:
             after = at + (trailing_zeros(stops) >> 3) + 1
-            return _join_septets(word & (stops ^ (stops - 1))), after if after <= end else -1
+            return _join_septets(
+                word & (stops ^ wrapping_add(stops, -1))
+            ), after if after <= end else -1
         value, shift, at = _join_septets(word), 56, at + 8
     while at < end and shift < 7 * _LONGEST_VARINT:
         byte = item(data, at)
@@ -130,10 +134,10 @@ def _decode_varints(data: Any, at: int, end: int, values: Any) -> None:
         window, stops = at, 0
         for word in range(8):
             flags = shift_right(~load64(data, window + 8 * word) & _HIGH_BITS, 7)
-            stops |= shift_right(flags * 0x0102040810204080, 56) << 8 * word
+            stops |= shift_right(wrapping_multiply(flags, 0x0102040810204080), 56) << 8 * word
         while stops:
             after = window + trailing_zeros(stops) + 1
-            stops &= stops - 1
+            stops &= wrapping_add(stops, -1)
             if after - at <= 4:
                 bits = load32(data, at) & ((1 << 8 * (after - at)) - 1)
                 bits = (bits & 0x007F007F) | (bits & 0x7F007F00) >> 1
@@ -181,16 +185,21 @@ def key_ends(data: Any, at: int, length: int) -> tuple[int, int]:
 
 
 @helper
+def _mix(word: int) -> int:
+    return wrapping_multiply(word ^ shift_right(word, 32), 0x2545F4914F6CDD1D)
+
+
+@helper
 def key_slot(data: Any, at: int, length: int, keys: Any) -> int:
     """The row of the hash table `keys` that holds this key, or the empty row where it would go.
 
     A row is: key number (-1 if empty), length, first word, last word, address of the key.
     """
     head, tail = key_ends(data, at, length)
-    mixed = (head + length) * 0x2545F4914F6CDD1D + tail
+    mixed = _mix(head ^ length) ^ tail
     for middle in range(8, length - 8, 8):
-        mixed = (mixed ^ shift_right(mixed, 29)) * 0x2545F4914F6CDD1D + load64(data, at + middle)
-    slot = shift_right((mixed ^ shift_right(mixed, 32)) * 0x2545F4914F6CDD1D, 36)
+        mixed = _mix(mixed) ^ load64(data, at + middle)
+    slot = shift_right(_mix(mixed), 36)
     while True:
         slot &= len(keys) - 1
         if keys[slot, 0] < 0:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +11,8 @@ from ingest.engine.node import HIDDEN, UNLIMITED, Learn, Node, Reader
 from ingest.engine.stepping import Indexed
 from ingest.engine.threads import ReadAhead
 from ingest.errors import InvalidArgumentError
-from ingest.formats.decoding import Decoder, FileFormat
+from ingest.formats.decoding import FileFormat
+from ingest.ops.decode import Decode
 from ingest.ops.interleave import Cycling
 from ingest.storage import listing
 from ingest.storage.files import StoredFile
@@ -101,42 +101,9 @@ class ReadFile(Node):
 
     def open(self, context: Context, state: Any) -> Reader:
         file = StoredFile(self.url, self.storage_options or context.storage_options)
-        decode = _Decode(functools.partial(self.format.open, file, context.settings.block_bytes))
+        decode = Decode(file, self.format)
         return ReadAhead(decode, context, state, _has_room, UNLIMITED, inline_reads=2)
 
 
 def _has_room(chunks: int, rows: int, size: int) -> bool:
     return chunks < _BLOCKS_AHEAD
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _Decode(Node):
-    open_decoder: Any
-
-    def open(self, context: Context, state: Any) -> Reader:
-        return _DecodeReader(None if state == _FAILED else self.open_decoder(state))
-
-
-_FAILED = "failed"
-
-
-class _DecodeReader(Reader):
-    """An error ends the file."""
-
-    def __init__(self, decoder: Decoder | None) -> None:
-        self._decoder = decoder
-
-    def read(self, demand: int) -> Column | None:
-        try:
-            return self._decoder and self._decoder.read()
-        except Exception:
-            self.close()
-            raise
-
-    def state(self) -> Any:
-        return self._decoder.state() if self._decoder else _FAILED
-
-    def close(self) -> None:
-        decoder, self._decoder = self._decoder, None
-        if decoder:
-            decoder.close()

@@ -78,7 +78,9 @@ def _records_in(chunk: Column) -> tuple[Spans, Array | None]:
     rows = rows[: next((index for index, row in enumerate(rows) if not fits(row)), len(rows))]
     if not is_batched:
         return Spans.of_bytes(rows), None
-    return Spans.of_bytes([record for row in rows for record in row]), splits_of(list(map(len, rows)))
+    return Spans.of_bytes([record for row in rows for record in row]), splits_of(
+        list(map(len, rows))
+    )
 
 
 def _is_record(value: Any) -> bool:

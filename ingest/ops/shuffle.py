@@ -52,7 +52,12 @@ class _ShuffleReader(Reader):
     _queue: Array
 
     def __init__(self, node: Shuffle, context: Context, state: Any) -> None:
-        position, self._parts, self._queue, self._emitted = state or (None, (), np.empty(0, np.uint32), 0)
+        position, self._parts, self._queue, self._emitted = state or (
+            None,
+            (),
+            np.empty(0, np.uint32),
+            0,
+        )
         self._parts = tuple(part.detach() for part in self._parts)
         self._source = Cursor(node.input, context, position)
         self._size = _MAX_BUFFER if node.buffer_size == UNKNOWN else node.buffer_size
@@ -69,7 +74,9 @@ class _ShuffleReader(Reader):
             if not count:
                 return None
             self._queue = self._queue.copy()
-        kernels.shuffling.draw(self._queue, self._size, random_words(self._seed, self._emitted, count))
+        kernels.shuffling.draw(
+            self._queue, self._size, random_words(self._seed, self._emitted, count)
+        )
         picks, self._queue = self._queue[:count], self._queue[count:]
         self._emitted += count
         if not is_draining:
@@ -87,7 +94,9 @@ class _ShuffleReader(Reader):
             while missing > 0 and (chunk := self._source.read(missing - 1 + demand)) is not None:
                 missing -= len(chunk)
                 # A chunk that is large beside the buffer is about to be copied anyway.
-                chunks.append(chunk if missing <= 0 and len(chunk) >= self._size else chunk.detach())
+                chunks.append(
+                    chunk if missing <= 0 and len(chunk) >= self._size else chunk.detach()
+                )
         finally:
             if chunks:
                 self._append(concat(chunks))

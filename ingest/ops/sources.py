@@ -66,7 +66,9 @@ class Range(Indexed):
         for end in (*self.numbers[:1], *self.numbers[-1:]):
             limits = np.iinfo(self.dtype if self.dtype.kind in "iu" else np.int64)
             if not max(limits.min, -(2**63)) <= end <= min(limits.max, 2**63 - 1):
-                raise InvalidArgumentError(f"the range reaches {end}, which does not fit {self.dtype}")
+                raise InvalidArgumentError(
+                    f"the range reaches {end}, which does not fit {self.dtype}"
+                )
 
     def spec(self, learn: Learn) -> Any:
         return TensorSpec((), self.dtype)

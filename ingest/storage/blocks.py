@@ -55,7 +55,9 @@ class Blocks:
 
     def peek(self, count: int) -> bytes:
         """The next `count` bytes, or as many as come before the end or an error."""
-        while len(self.data) < count and not (self._ended and len(self.data)) and self.extend(count):
+        while (
+            len(self.data) < count and not (self._ended and len(self.data)) and self.extend(count)
+        ):
             pass
         return self.data[:count].tobytes()
 

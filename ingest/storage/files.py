@@ -26,7 +26,9 @@ class StoredFile:
 
     def open(self, offset: int = 0) -> ByteStream:
         with naming_errors(self.url):
-            stream, version = self._open_local(offset) if is_local(self.url) else self._open_remote(offset)
+            stream, version = (
+                self._open_local(offset) if is_local(self.url) else self._open_remote(offset)
+            )
         if self.version not in (None, version):
             stream.close()
             raise FailedPreconditionError(f"{self.name} has changed since it was first read")

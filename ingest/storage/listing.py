@@ -35,7 +35,11 @@ def match_all(patterns: Iterable[str], options: StorageOptions) -> list[str]:
 
 
 def _identity(url: str) -> str:
-    return os.path.abspath(url.removeprefix("file://")) if is_local(url) or url.startswith("file://") else url
+    return (
+        os.path.abspath(url.removeprefix("file://"))
+        if is_local(url) or url.startswith("file://")
+        else url
+    )
 
 
 def match(pattern: str, options: StorageOptions) -> list[str]:

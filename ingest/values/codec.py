@@ -140,7 +140,12 @@ def _spans(data: Array, lengths: Array, places: Array, *names: str) -> Spans:
 def _lists(values: Column, splits: Array, layout: Any) -> Lists:
     # Kernels copy by these splits, so they are checked like any offset from a file.
     splits = splits.astype(np.int64, casting="safe")
-    if splits.ndim != 1 or splits[0] or splits[-1] != len(values) or (splits[1:] < splits[:-1]).any():
+    if (
+        splits.ndim != 1
+        or splits[0]
+        or splits[-1] != len(values)
+        or (splits[1:] < splits[:-1]).any()
+    ):
         raise ValueError("malformed row splits")
     return Lists(values, splits, layout)
 

@@ -309,7 +309,9 @@ class Lists(Column):
             if self.layout == "dense" and isinstance(flat, np.ndarray):
                 return flat.reshape(count, len(flat) // max(count, 1), *flat.shape[1:])
             inner = flat.row_splits.dtype if isinstance(flat, RaggedTensor) else np.int64
-            return RaggedTensor(flat, splits.astype("int32" if self.layout == "ragged32" else inner))
+            return RaggedTensor(
+                flat, splits.astype("int32" if self.layout == "ragged32" else inner)
+            )
 
         return group
 

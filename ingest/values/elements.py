@@ -10,9 +10,7 @@ from ingest.values.composite import RaggedTensor, SparseTensor
 from ingest.values.dtypes import STRING, to_array
 from ingest.values.structure import children, flatten, is_nested, rebuild
 
-_IMMUTABLE = frozenset(
-    {bytes, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefdFDMm")}
-)
+_IMMUTABLE = frozenset({bytes, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefdFDMm")})
 
 
 def to_element(result: Any, source: Any = None) -> Any:

@@ -60,7 +60,9 @@ class Spans(Column):
     def of_packed(cls, data: Array, lengths: Array) -> Spans:
         """The column for strings that lie end to end in `data`."""
         splits = splits_of(lengths)
-        if splits[-1] != data.nbytes or (len(lengths) and not 0 <= lengths.min() <= lengths.max() <= data.nbytes):
+        if splits[-1] != data.nbytes or (
+            len(lengths) and not 0 <= lengths.min() <= lengths.max() <= data.nbytes
+        ):
             raise ValueError("the lengths do not add up to the data")
         return cls.within(data, np.column_stack([splits[:-1] + address_of(data), lengths]))
 

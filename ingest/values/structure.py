@@ -48,9 +48,7 @@ def transpose(containers: Sequence[Any]) -> list[Sequence[Any]]:
     first = containers[0]
     for other in containers:
         if not same_container(first, other):
-            raise InvalidArgumentError(
-                f"structures differ: {outline(first)} and {outline(other)}"
-            )
+            raise InvalidArgumentError(f"structures differ: {outline(first)} and {outline(other)}")
     if isinstance(first, dict):
         keys = list(first)
         containers = [

@@ -53,7 +53,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.benchmark", description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'reading/*'")
     parser.add_argument("--peer-python", default=sys.executable, help="a Python with the peers")
-    parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir(), "ingest-benchmark"))
+    parser.add_argument(
+        "--data", type=Path, default=Path(tempfile.gettempdir(), "ingest-benchmark")
+    )
     parser.add_argument("--ours-only", action="store_true", help="leave the peers out")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     options = parser.parse_args()

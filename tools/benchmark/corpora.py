@@ -46,7 +46,9 @@ def frame(record: bytes) -> bytes:
     return length + masked_crc(length) + record + masked_crc(record)
 
 
-def write_shards(folder: Path, records: Callable[[], Iterable[bytes]], shards: int = SHARDS) -> None:
+def write_shards(
+    folder: Path, records: Callable[[], Iterable[bytes]], shards: int = SHARDS
+) -> None:
     for shard in range(shards):
         with open(folder / f"part-{shard:05}", "wb") as file:
             file.writelines(map(frame, records()))
@@ -71,11 +73,17 @@ def example(values: dict[str, list[Any]], rng: np.random.Generator) -> bytes:
 
 def _numbers(rng: np.random.Generator, ints: int, floats: int) -> dict[str, list[Any]]:
     integers = (10 ** rng.uniform(0, 6, ints)).astype(int).tolist()
-    values = zip(INT_NAMES[:ints] + FLOAT_NAMES[:floats], integers + rng.normal(size=floats).tolist(), strict=True)
+    values = zip(
+        INT_NAMES[:ints] + FLOAT_NAMES[:floats],
+        integers + rng.normal(size=floats).tolist(),
+        strict=True,
+    )
     return {name: [value] for name, value in values}
 
 
-def _resampled(make: Callable[[], bytes], rng: np.random.Generator, count: int) -> Callable[[], Iterator[bytes]]:
+def _resampled(
+    make: Callable[[], bytes], rng: np.random.Generator, count: int
+) -> Callable[[], Iterator[bytes]]:
     """Shards that each hold the same `count` distinct records, in a new order."""
     records = [make() for _ in range(count)]
     return lambda: (records[index] for index in rng.permutation(count))

@@ -30,7 +30,11 @@ def main(name: str, spelling: str, folder: Path) -> None:
         deque(run(folder), maxlen=0)
         times.append(time.perf_counter() - start)
     median = sorted(times)[(len(times) - 1) // 2]
-    print(json.dumps({"count": count, "digest": digest, "seconds": median, "megabytes": peak_megabytes()}))
+    print(
+        json.dumps(
+            {"count": count, "digest": digest, "seconds": median, "megabytes": peak_megabytes()}
+        )
+    )
 
 
 if __name__ == "__main__":

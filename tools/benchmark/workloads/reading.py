@@ -61,7 +61,9 @@ def tf_spellings(
             dataset = (dataset.shuffle(shuffle, seed=0) if shuffle else dataset).batch(batch)
             if not shapes:
                 return dataset
-            return dataset.map(lambda records: tf.io.parse_example(records, features(shapes, tf.io)))
+            return dataset.map(
+                lambda records: tf.io.parse_example(records, features(shapes, tf.io))
+            )
 
         names = tf.data.Dataset.from_tensor_slices(corpora.files(folder))
         dataset = names.interleave(read, num_parallel_calls=-1, cycle_length=4, deterministic=False)

@@ -1,0 +1,3 @@
+"""Finding out what files hold."""
+
+__all__: list[str] = []

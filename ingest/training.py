@@ -1,0 +1,3 @@
+"""Random access to records."""
+
+__all__: list[str] = []
