@@ -97,7 +97,7 @@ class Transformations(DatasetBase):
                 "shuffle=False to list_files"
             )
         self._splits |= {(side, count)}
-        return count
+        return int(count)
 
     def prefetch(self, buffer_size: int, name: str | None = None) -> Dataset:
         """Prepare `buffer_size` elements ahead on a thread, or 16 MiB of them with AUTOTUNE."""

@@ -61,10 +61,11 @@ def describe(value: Any) -> str:
         return describe(value.func)
     if callable(value):
         return str(getattr(value, "__name__", type(value).__name__))
-    if type(value).__str__ is not object.__str__:
+    kind: Any = type(value)
+    if kind.__str__ is not object.__str__:
         return str(value)
     if dataclasses.is_dataclass(value) and value.__dataclass_params__.repr:  # type: ignore[union-attr]
         given = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
         shown = [f"{name}={describe(item)}" for name, item in given if item is not None]
         return f"{type(value).__name__}({', '.join(shown)})"
-    return type(value).__name__ if type(value).__repr__ is object.__repr__ else repr(value)
+    return str(kind.__name__) if kind.__repr__ is object.__repr__ else repr(value)

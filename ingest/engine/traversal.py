@@ -16,6 +16,8 @@ from ingest.values.columns import Column
 class Traversal(Reader):
     """Reads the user's dataset, or one that a user's function returned."""
 
+    draws: list[Any]
+
     def __init__(self, plan: Node, context: Context, state: Any) -> None:
         self.draws, position = state or (draw_epochs(plan), None)
         plan = bind_epochs(plan, self.draws, context)

@@ -23,7 +23,7 @@ _LF, _CR = 10, 13
 _JUDGED_BYTES = 1 << 20
 
 # A lone surrogate stands in for undecodable bytes, so that the error comes at their line.
-codecs.register_error("ingest.mark", lambda error: ("\udfff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("ingest.mark", lambda error: ("\udfff", error.end))
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class LineFormat(FileFormat):
 
 
 class _LineDecoder(Decoder):
+    _terminator: int | None
+
     def __init__(self, text: LineFormat, file: StoredFile, block_bytes: int, state: Any) -> None:
         self._encoding = text.encoding
         common, self._terminator = state or (None, None)

@@ -55,7 +55,7 @@ def _compile(function: Any, signature: str, holds_gil: bool) -> Callable[..., An
 
 
 def _build_digest() -> str:
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())  # type: ignore[attr-defined]
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     for name in _SHARED_SOURCES:
         digest.update(Path(__file__).with_name(name).read_bytes())
     return digest.hexdigest()[:8]

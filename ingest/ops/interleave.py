@@ -69,6 +69,10 @@ class _Slot(NamedTuple):
 
 
 class _CycleReader(Reader):
+    _turn: int
+    _in_block: int
+    _slots: list[_Slot | None]
+
     def __init__(self, node: Cycling, context: Context, state: Any) -> None:
         position, saved, self._turn, self._in_block = state or (None, [], 0, 0)
         self._node = node

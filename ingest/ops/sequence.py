@@ -91,6 +91,9 @@ class Repeat(Unary):
 
 
 class _RepeatReader(Reader):
+    _index: int
+    _has_rows: bool
+
     def __init__(self, node: Repeat, context: Context, state: Any) -> None:
         self._node, self._context = node, context
         self._index, self._has_rows, position = state or (0, False, None)

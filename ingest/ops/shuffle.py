@@ -50,6 +50,7 @@ class _ShuffleReader(Reader):
 
     _parts: tuple[Column, ...]
     _queue: Array
+    _emitted: int
 
     def __init__(self, node: Shuffle, context: Context, state: Any) -> None:
         position, self._parts, self._queue, self._emitted = state or (

@@ -24,7 +24,7 @@ def source_value(value: Any) -> Any:
     if isinstance(value, (RaggedTensor, SparseTensor)):
         return value.copy()
     array = to_array(value)
-    is_fixed = isinstance(value, np.memmap) or isinstance(value, list)
+    is_fixed = isinstance(value, (np.memmap, list))
     return array if is_fixed else array.copy()
 
 

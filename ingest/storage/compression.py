@@ -86,7 +86,7 @@ def zstd_module() -> Any:
     return zstd
 
 
-def _new_decompressor(compression: str) -> tuple[Any, type[Exception]]:
+def _new_decompressor(compression: str) -> tuple[Any, Any]:
     if compression == ZSTD:
         return zstd_module().ZstdDecompressor(), zstd_module().ZstdError
     from isal import igzip_lib

@@ -141,7 +141,7 @@ class Dense(Column):
     def rows(self) -> list[Any]:
         if self.array.ndim > 1:
             return list(self._writable())
-        return self.array.tolist() if self.array.dtype == STRING else list(self.array)  # type: ignore[no-any-return]
+        return self.array.tolist() if self.array.dtype == STRING else list(self.array)
 
     def batches(self, splits: Array) -> list[Any]:
         return cut(self._writable(), splits)

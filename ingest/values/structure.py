@@ -14,7 +14,7 @@ def is_nested(value: Any) -> bool:
 
 
 def children(value: Any) -> Iterable[Any]:
-    return value.values() if isinstance(value, dict) else value  # type: ignore[no-any-return]
+    return value.values() if isinstance(value, dict) else value
 
 
 def rebuild(like: Any, items: Iterable[Any]) -> Any:
