@@ -25,3 +25,5 @@ from ingest.values.specs import SparseTensorSpec as SparseTensorSpec
 from ingest.values.specs import TensorShape as TensorShape
 from ingest.values.specs import TensorSpec as TensorSpec
 from ingest.writing import *
+
+__version__ = "0.1.0"

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+import ingest
 from ingest.cli import commands
 from ingest.errors import OpError
 
@@ -38,6 +39,6 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="ingest")
+@click.version_option(ingest.__version__)
 def main() -> None:
     """Look at, check and convert TFRecord files, without TensorFlow."""
