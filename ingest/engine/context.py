@@ -82,8 +82,9 @@ class Scope:
 class Context:
     """`pass_index` counts the passes that enclosing repeats have made.
 
-    `probing` marks a look at one element, which must leave no trace. `shared` is one dict for
-    the whole iterator, in which readers keep what they have in common.
+    `probing` marks a look at one element, which must leave no trace. `skip_damage` asks file
+    readers to pass over damage and report it. `shared` is one dict for the whole iterator, in
+    which readers keep what they have in common.
     """
 
     settings: Settings = field(default_factory=Settings)
@@ -91,7 +92,8 @@ class Context:
     storage_options: StorageOptions = None
     pass_index: int = 0
     probing: bool = False
-    shared: dict[str, Any] = field(default_factory=dict)
+    skip_damage: bool = False
+    shared: dict[str, Any] = field(default_factory=lambda: {"damage": []})
 
     def on_delivery(self, *actions: Action) -> None:
         """Run `actions` when the user's iterator gets this far. Reading ahead does not count."""

@@ -23,15 +23,19 @@ _NOTHING = object()
 
 
 class DatasetIterator(Iterator[Any]):
-    """A pass over a dataset. After an error in the data, `next` goes on behind it."""
+    """A pass over a dataset. After an error in the data, `next` goes on behind it.
+
+    `damage` lists what was passed over as damaged so far.
+    """
 
     def __init__(self, plan: Node, context: Context | None = None, epoch: int | None = None):
         self._plan, self._context = plan, context or Context()
         self._lock = threading.RLock()
+        self.damage: list[Any] = []
         self._start((draw_epochs(plan, epoch), None))
 
     def _start(self, state: Any) -> None:
-        context = replace(self._context, scope=Scope())
+        context = replace(self._context, scope=Scope(), shared={"damage": self.damage})
         self._traversal = Traversal(self._plan, context, state)
         self._elements: Iterator[Any] = iter(())
         # The position before the elements that have been made, and how many they were.
