@@ -9,7 +9,9 @@ from ingest.kernels.memory import (
     address_of,
     bytes_at,
     copy_bytes,
+    item,
     load32,
+    row_of,
     store32,
     words_at,
 )
@@ -42,19 +44,23 @@ def index_keys(names: Any, keys: Any) -> None:
 
 
 @helper
-def _decode_fixed(data: Any, kind: int, at: int, end: int, width: int, target: int) -> int:
-    """Decode the values if there are `width` of them. Returns how many there are."""
-    if width == 1 and kind == FLOATS and end - at == 4:
-        store32(bytes_at(target, 4), 0, load32(data, at))
-        return 1
-    if width == 1 and kind == INTS:
-        words_at(target, 1)[0], after = read_varint(data, at, end)
-        if after == end:
-            return 1
-    count = count_values(data, kind, at, end)
-    if count == width:
-        decode_values(data, kind, at, end, count, target)
-    return count
+def _decode_scalar(data: Any, kind: int, at: int, end: int, target: int) -> bool:
+    """Decode a Feature that is one short value of `kind`, which its first four bytes show."""
+    size = end - at - 4
+    if not 0 <= size < 126:
+        return False
+    if load32(data, at) != kind << 3 | 2 | (size + 2) << 8 | FIELD_1 << 16 | size << 24:
+        return False
+    if kind == INTS:
+        words_at(target, 1)[0], after = read_varint(data, at + 4, end)
+        return after == end
+    if kind == FLOATS:
+        if size == 4:
+            store32(bytes_at(target, 4), 0, load32(data, at + 4))
+        return size == 4
+    span = words_at(target, 2)
+    span[0], span[1] = address_of(data) + at + 4, size
+    return True
 
 
 @kernel(
@@ -79,32 +85,34 @@ def parse(
         if not locate_entries(data, FIELD_1, keys, row, found):
             return row, UNUSUAL, 0, 0
         for output in range(len(outputs)):
-            number, wanted, width = outputs[output, 0], outputs[output, 1], outputs[output, 2]
+            plan = row_of(outputs, output, 4)
+            entry, wanted, width = row_of(found, plan[0], 3), plan[1], plan[2]
+            size = 24 if width < 0 else width * value_size(wanted)
+            target = item(targets, output) + row * size
             kind = at = end = 0
-            if found[number, 0] == row:
-                end = found[number, 2]
-                kind, at = read_feature(data, found[number, 1], end)
+            if entry[0] == row:
+                end = entry[2]
+                if width == 1 and _decode_scalar(data, wanted, entry[1], end, target):
+                    continue
+                kind, at = read_feature(data, entry[1], end)
                 if at < 0:
                     return row, UNUSUAL, 0, 0
             if kind != wanted and kind != NO_KIND:
                 return row, WRONG_KIND, output, kind
-            if width < 0:
-                count = count_values(data, wanted, at, end)
-                note = words_at(targets[output] + 24 * row, 3)
-                note[0], note[1], note[2] = address_of(data) + at, end - at, count
-            else:
-                size = width * value_size(wanted)
-                target = targets[output] + row * size
-                if kind == NO_KIND:
-                    if not outputs[output, 3]:
-                        return row, MISSING, output, 0
-                    copy_bytes(target, outputs[output, 3], size)
-                    continue
-                count = _decode_fixed(data, kind, at, end, width, target)
-                if count >= 0 and count != width:
-                    return row, WRONG_COUNT, output, count
+            count = count_values(data, wanted, at, end)
             if count < 0:
                 return row, UNUSUAL, 0, 0
+            if width < 0:
+                note = words_at(target, 3)
+                note[0], note[1], note[2] = address_of(data) + at, end - at, count
+            elif kind == NO_KIND:
+                if not plan[3]:
+                    return row, MISSING, output, 0
+                copy_bytes(target, plan[3], size)
+            elif count != width:
+                return row, WRONG_COUNT, output, count
+            else:
+                decode_values(data, kind, at, end, count, target)
     return len(records), DONE, 0, 0
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -79,6 +80,14 @@ def _emit_find(_: Any, builder: Any, address: Any, byte: Any, size: Any) -> Any:
     return builder.ptrtoint(builder.call(memchr, arguments), _WORD)
 
 
+def _emit_prefetch(context: Any, builder: Any, address: Any) -> Any:
+    flag = ir.IntType(32)
+    shape = ir.FunctionType(ir.VoidType(), [_POINTER, flag, flag, flag])
+    prefetch = builder.module.declare_intrinsic("llvm.prefetch", [_POINTER], shape)
+    builder.call(prefetch, [builder.inttoptr(address, _POINTER), flag(0), flag(3), flag(1)])
+    return context.get_dummy_value()
+
+
 def _emit_new_bytes(context: Any, builder: Any, address: Any, size: Any) -> Any:
     api = context.get_python_api(builder)
     made = api.bytes_from_string_and_size(builder.inttoptr(address, _POINTER), size)
@@ -100,6 +109,7 @@ _load32, _load64 = _load(32), _load(64)
 _store32 = _operation(types.void, 2, _emit_store32)
 _find = _operation(types.int64, 3, _emit_find)
 bytes_at, words_at = _view(types.uint8), _view(types.int64)
+prefetch = _operation(types.void, 1, _emit_prefetch)
 copy_bytes = _operation(types.void, 3, _emit_copy)
 shift_right = _operation(types.int64, 2, lambda _, builder, a, bits: builder.lshr(a, bits))
 # The compiler assumes that `+` and `*` never overflow. These two may.
@@ -126,6 +136,13 @@ def address_of(array: Any) -> Any:
 def item(array: Any, index: int) -> Any:
     """`array[index]` as int64. An unsigned index spares the test for a negative one."""
     return np.int64(array[np.uint64(index)])
+
+
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]  # a helper cannot return a view
+def row_of(table: Any, index: int, width: int) -> Any:
+    """A row of an int64 table. With a constant `width`, its cells cost no index arithmetic."""
+    table[np.uint64(index), width - 1]  # optimised away unless bounds checking is on
+    return words_at(address_of(table) + 8 * width * index, width)
 
 
 @helper

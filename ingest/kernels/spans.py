@@ -9,9 +9,13 @@ from ingest.kernels.memory import (
     bytes_object_data,
     copy_bytes,
     new_bytes_object,
+    prefetch,
     release_object,
     words_at,
 )
+
+# Spans are scattered, so their memory is asked for this many rows early.
+_AHEAD = 16
 
 
 @kernel("int64(int64[:, ::1], int64)", holds_gil=True)
@@ -19,6 +23,7 @@ def make_bytes(table: Any, objects_address: int) -> int:
     """Fill an object array with a `bytes` for each span. Returns how many could be allocated."""
     objects = words_at(objects_address, len(table))
     for row in range(len(table)):
+        prefetch(table[min(row + _AHEAD, len(table) - 1), 0])
         made = new_bytes_object(table[row, 0], table[row, 1])
         if not made:
             return row
@@ -39,6 +44,7 @@ def point_at_bytes(table: Any, objects_address: int) -> None:
 def pack(table: Any, target: int) -> None:
     """Copy the spans end to end to `target`, and point the table at the copies."""
     for row in range(len(table)):
+        prefetch(table[min(row + _AHEAD, len(table) - 1), 0])
         copy_bytes(target, table[row, 0], table[row, 1])
         table[row, 0] = target
         target += table[row, 1]

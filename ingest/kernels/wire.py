@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ingest.kernels.jit import helper
 from ingest.kernels.memory import (
     address_of,
@@ -18,6 +20,7 @@ from ingest.kernels.memory import (
     leading_zeros,
     load32,
     load64,
+    row_of,
     shift_right,
     trailing_zeros,
     words_at,
@@ -69,9 +72,15 @@ def read_field(data: Any, at: int, end: int) -> tuple[int, int, int]:
         return 0, 0, -1
     length, start = item(data, at + 1), at + 2
     if length >= 0x80:
-        length, start = read_varint(data, at + 1, min(end, at + 6))
-        if start < 0:
-            return 0, 0, -1
+        length &= 0x7F
+        while True:
+            if start == end or start - at > 5:
+                return 0, 0, -1
+            byte = item(data, start)
+            length |= (byte & 0x7F) << 7 * (start - at - 1)
+            start += 1
+            if byte < 0x80:
+                break
     if length > end - start:
         return 0, 0, -1
     return item(data, at), start, start + length
@@ -141,9 +150,10 @@ def _decode_varints(data: Any, at: int, end: int, values: Any) -> None:
             if after - at <= 4:
                 bits = load32(data, at) & ((1 << 8 * (after - at)) - 1)
                 bits = (bits & 0x007F007F) | (bits & 0x7F007F00) >> 1
-                values[done] = (bits & 0x3FFF) | (bits & 0x3FFF0000) >> 2
+                value = (bits & 0x3FFF) | (bits & 0x3FFF0000) >> 2
             else:
-                values[done] = read_varint(data, at, end)[0]
+                value = read_varint(data, at, end)[0]
+            values[np.uint64(done)] = value
             at = after
             done += 1
     for index in range(done, len(values)):
@@ -174,14 +184,14 @@ def decode_values(data: Any, kind: int, at: int, end: int, count: int, target: i
 @helper
 def key_ends(data: Any, at: int, length: int) -> tuple[int, int]:
     """A key's first and last eight bytes, which are all of it up to a length of 16."""
-    if length >= 8:
-        return load64(data, at), load64(data, at + length - 8)
-    if at + 8 <= len(data):
-        return load64(data, at) & ((1 << 8 * length) - 1), 0
+    if at + 8 <= len(data) and length:
+        # No branch on the length, which cannot be foreseen when features come in any order.
+        mask = shift_right(-1, 64 - 8 * min(length, 8))
+        return load64(data, at) & mask, load64(data, at + max(length - 8, 0)) & mask
     head = 0
     for index in range(length):
         head |= item(data, at + index) << 8 * index
-    return head, 0
+    return head, head
 
 
 @helper
@@ -196,21 +206,22 @@ def key_slot(data: Any, at: int, length: int, keys: Any) -> int:
     A row is: key number (-1 if empty), length, first word, last word, address of the key.
     """
     head, tail = key_ends(data, at, length)
-    mixed = _mix(head ^ length) ^ tail
-    for middle in range(8, length - 8, 8):
+    mixed = wrapping_multiply(head ^ length, 0x2545F4914F6CDD1D) ^ tail
+    middle = 8
+    while middle < length - 8:
         mixed = _mix(mixed) ^ load64(data, at + middle)
+        middle += 8
     slot = shift_right(_mix(mixed), 36)
     while True:
         slot &= len(keys) - 1
-        if keys[slot, 0] < 0:
-            return int(slot)
-        same = (keys[slot, 1] == length) & (keys[slot, 2] == head) & (keys[slot, 3] == tail)
-        if same:
-            known = bytes_at(keys[slot, 4], length)
-            for middle in range(8, length - 8, 8):
-                same &= load64(known, middle) == load64(data, at + middle)
-            if same:
-                return int(slot)
+        key = row_of(keys, slot, 5)
+        difference = (key[1] ^ length) | (key[2] ^ head) | (key[3] ^ tail)
+        middle = 8
+        while not difference and middle < length - 8:
+            difference = load64(bytes_at(key[4], length), middle) ^ load64(data, at + middle)
+            middle += 8
+        if not difference or key[0] < 0:
+            return slot
         slot += 1
 
 
@@ -235,7 +246,8 @@ def locate_entries(data: Any, map_tag: int, keys: Any, row: int, found: Any) -> 
             value_tag, start, stop = read_field(data, key_stop, at)
             if value_tag != FIELD_2 or stop != at:
                 return False
-            number = keys[key_slot(data, key, key_stop - key, keys), 0]
+            number = row_of(keys, key_slot(data, key, key_stop - key, keys), 5)[0]
             if number >= 0:
-                found[number, 0], found[number, 1], found[number, 2] = row, start, stop
+                note = row_of(found, number, 3)
+                note[0], note[1], note[2] = row, start, stop
     return True
