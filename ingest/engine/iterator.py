@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from ingest.engine import checkpoint
 from ingest.engine.context import Context, Scope
 from ingest.engine.cursor import END, advanced
@@ -20,6 +22,10 @@ from ingest.engine.traversal import Traversal
 # Elements are made this many bytes at a time: memory just freed is reused while it is in cache.
 _HANDOUT_BYTES = 1 << 20
 _NOTHING = object()
+
+# glibc hands freed memory back to the system above twice the largest block that it has seen
+# freed. Showing it one spares every later batch its page faults, which cost more than the work.
+np.empty(16 << 20, np.uint8)
 
 
 class DatasetIterator(Iterator[Any]):

@@ -18,18 +18,30 @@ from ingest.kernels.memory import (
 _AHEAD = 16
 
 
-@kernel("int64(int64[:, ::1], int64)", holds_gil=True)
-def make_bytes(table: Any, objects_address: int) -> int:
-    """Fill an object array with a `bytes` for each span. Returns how many could be allocated."""
+@kernel("int64(int64[:, ::1], int64, int64[::1])", holds_gil=True)
+def make_bytes(table: Any, objects_address: int, unfilled: Any) -> int:
+    """Fill an object array with a `bytes` for each span. Returns how many could be allocated.
+
+    If `unfilled` has rows, it gets the objects' contents, for `fill` to write without the GIL.
+    """
     objects = words_at(objects_address, len(table))
     for row in range(len(table)):
         prefetch(table[min(row + _AHEAD, len(table) - 1), 0])
-        made = new_bytes_object(table[row, 0], table[row, 1])
+        made = new_bytes_object(0 if len(unfilled) else table[row, 0], table[row, 1])
         if not made:
             return row
         release_object(objects[row])
         objects[row] = made
+        if len(unfilled):
+            unfilled[row] = bytes_object_data(made)
     return len(table)
+
+
+@kernel("void(int64[:, ::1], int64[::1])")
+def fill(table: Any, targets: Any) -> None:
+    """Copy each span to its address in `targets`."""
+    for row in range(len(table)):
+        copy_bytes(targets[row], table[row, 0], table[row, 1])
 
 
 @kernel("void(int64[:, ::1], int64)", holds_gil=True)

@@ -126,8 +126,12 @@ class Spans(Column):
         if self.whole:
             return self.owners.copy()
         objects = np.empty(len(self), object)
-        if kernels.spans.make_bytes(self.table, address_of(objects)) < len(self):
+        is_large = len(self) and self.table[0, LENGTH] >= _LARGE
+        unfilled = np.empty(len(self) if is_large else 0, np.int64)
+        if kernels.spans.make_bytes(self.table, address_of(objects), unfilled) < len(self):
             raise MemoryError
+        if is_large:
+            kernels.spans.fill(self.table, unfilled)
         return objects
 
     def rows(self) -> list[Any]:
