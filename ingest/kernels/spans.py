@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ingest.kernels.jit import kernel
+from ingest.kernels.jit import helper, kernel
 from ingest.kernels.memory import (
     bytes_object_data,
     copy_bytes,
@@ -16,15 +16,31 @@ from ingest.kernels.memory import (
 
 # Spans are scattered, so their memory is asked for this many rows early.
 _AHEAD = 16
+_OBJECT_HEADER_BYTES = object.__basicsize__
+
+
+@helper
+def _contents(array_id: int) -> int:
+    """Numba takes no object arrays. NumPy's ABI puts an array's data pointer after its header."""
+    return words_at(array_id + _OBJECT_HEADER_BYTES, 1)[0]
+
+
+@kernel("int64(int64[:, ::1])", holds_gil=True)
+def total_length(table: Any) -> int:
+    """Unlike NumPy's sum, this keeps the GIL: getting it back takes far longer than adding."""
+    total = 0
+    for row in range(len(table)):
+        total += table[row, 1]
+    return total
 
 
 @kernel("int64(int64[:, ::1], int64, int64[::1])", holds_gil=True)
-def make_bytes(table: Any, objects_address: int, unfilled: Any) -> int:
+def make_bytes(table: Any, array_id: int, unfilled: Any) -> int:
     """Fill an object array with a `bytes` for each span. Returns how many could be allocated.
 
     If `unfilled` has rows, it gets the objects' contents, for `fill` to write without the GIL.
     """
-    objects = words_at(objects_address, len(table))
+    objects = words_at(_contents(array_id), len(table))
     for row in range(len(table)):
         prefetch(table[min(row + _AHEAD, len(table) - 1), 0])
         made = new_bytes_object(0 if len(unfilled) else table[row, 0], table[row, 1])
@@ -45,9 +61,9 @@ def fill(table: Any, targets: Any) -> None:
 
 
 @kernel("void(int64[:, ::1], int64)", holds_gil=True)
-def point_at_bytes(table: Any, objects_address: int) -> None:
+def point_at_bytes(table: Any, array_id: int) -> None:
     """Set each span's address to the contents of the matching `bytes` in an object array."""
-    objects = words_at(objects_address, len(table))
+    objects = words_at(_contents(array_id), len(table))
     for row in range(len(table)):
         table[row, 0] = bytes_object_data(objects[row])
 

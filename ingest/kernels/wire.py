@@ -20,6 +20,7 @@ from ingest.kernels.memory import (
     leading_zeros,
     load32,
     load64,
+    prefetch,
     row_of,
     shift_right,
     trailing_zeros,
@@ -237,6 +238,7 @@ def locate_entries(data: Any, map_tag: int, keys: Any, row: int, found: Any) -> 
         if tag & 0x87 != 2 or tag < 8:
             return False
         while tag == map_tag and at < after:
+            prefetch(address_of(data) + at + 1024)
             entry_tag, entry, at = read_field(data, at, after)
             if entry_tag != FIELD_1:
                 return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
 from ingest.engine.node import UNKNOWN, Reader, Unary
 from ingest.engine.randomness import RandomStream, random_words
+from ingest.engine.transform import CHUNK_SECONDS
 from ingest.errors import InvalidArgumentError
 from ingest.values.columns import Column, concat, gather
 from ingest.values.dtypes import Array
@@ -90,6 +92,8 @@ class _ShuffleReader(Reader):
     def _top_up(self, demand: int) -> bool:
         """Read until the buffer is full, into a new queue. False if the input ended first."""
         missing = self._size - len(self._queue)
+        if missing == 1:
+            self._lengthen_step(demand)
         chunks = []
         try:
             while missing > 0 and (chunk := self._source.read(missing - 1 + demand)) is not None:
@@ -102,6 +106,14 @@ class _ShuffleReader(Reader):
             if chunks:
                 self._append(concat(chunks))
         return missing <= 0
+
+    def _lengthen_step(self, demand: int) -> None:
+        """Get up to a buffer's worth in hand if it comes quickly: short steps copy more."""
+        wanted = min(self._size, demand, self._settings.chunk_bytes / self._row_bytes)
+        deadline = time.perf_counter() + 2 * CHUNK_SECONDS
+        while (in_hand := self._source.in_hand) < wanted and time.perf_counter() < deadline:
+            if self._source.fill(in_hand + 1, demand) == in_hand:
+                break
 
     def _append(self, part: Column) -> None:
         start = sum(map(len, self._parts))

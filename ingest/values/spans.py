@@ -15,9 +15,10 @@ from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array, object_array
 
 ADDRESS, LENGTH, FILE, RECORD, OFFSET = range(5)
-_BYTES_OBJECT_OVERHEAD = 48
+_BYTES_OBJECT_OVERHEAD = 32
 # From this mean length on, a string that is kept gets its own object and is never copied again.
 _LARGE = 2048
+_NO_ADDRESSES = np.empty(0, np.int64)
 
 _file_names: list[str] = []
 _file_numbers: dict[str, int] = {}
@@ -52,9 +53,10 @@ class Spans(Column):
     @classmethod
     def within(cls, buffer: object, table: Array) -> Spans:
         """The column for a table whose addresses all lie in `buffer`."""
-        holder = np.empty(1, object)
-        holder[0] = buffer
-        return cls(table, holder.repeat(len(table)))
+        holder, owners = np.empty((), object), np.empty(len(table), object)
+        holder[()] = buffer
+        owners[:] = holder
+        return cls(table, owners)
 
     @classmethod
     def of_packed(cls, data: Array, lengths: Array) -> Spans:
@@ -75,7 +77,7 @@ class Spans(Column):
         owners = object_array(strings)
         table = np.empty((len(owners), 2), np.int64)
         table[:, LENGTH] = np.fromiter(map(len, strings), np.int64, len(owners))
-        kernels.spans.point_at_bytes(table, address_of(owners))
+        kernels.spans.point_at_bytes(table, id(owners))
         return cls(table, owners, whole=True)
 
     def __len__(self) -> int:
@@ -87,7 +89,7 @@ class Spans(Column):
 
     @property
     def nbytes(self) -> int:
-        return int(self.lengths.sum()) + self.table.nbytes
+        return kernels.spans.total_length(self.table) + self.table.nbytes
 
     def slice(self, start: int, stop: int) -> Spans:
         return Spans(self.table[start:stop], self.owners[start:stop], self.whole)
@@ -109,7 +111,7 @@ class Spans(Column):
         if self.lengths.sum() < _LARGE * len(self):
             return Spans.within(*self.packed())
         table, owners = self.table.copy(), self.objects()
-        kernels.spans.point_at_bytes(table, address_of(owners))
+        kernels.spans.point_at_bytes(table, id(owners))
         return Spans(table, owners, whole=True)
 
     def packed(self) -> tuple[Array, Array]:
@@ -125,10 +127,11 @@ class Spans(Column):
         """A new object array of `bytes`."""
         if self.whole:
             return self.owners.copy()
-        objects = np.empty(len(self), object)
-        is_large = len(self) and self.table[0, LENGTH] >= _LARGE
-        unfilled = np.empty(len(self) if is_large else 0, np.int64)
-        if kernels.spans.make_bytes(self.table, address_of(objects), unfilled) < len(self):
+        count = len(self.table)
+        objects = np.empty(count, object)
+        is_large = count and self.table.item(0, LENGTH) >= _LARGE
+        unfilled = np.empty(count, np.int64) if is_large else _NO_ADDRESSES
+        if kernels.spans.make_bytes(self.table, id(objects), unfilled) < count:
             raise MemoryError
         if is_large:
             kernels.spans.fill(self.table, unfilled)
@@ -141,7 +144,7 @@ class Spans(Column):
         return cut(self.objects(), splits)
 
     def handout_bytes(self, pieces: int) -> int:
-        return int(self.lengths.sum()) + _BYTES_OBJECT_OVERHEAD * len(self)
+        return self.nbytes + _BYTES_OBJECT_OVERHEAD * len(self.table)
 
     def place(self, row: int) -> str | None:
         """The file, record number and offset that a row was read from, if it is known."""
