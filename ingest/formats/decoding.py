@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 from ingest.errors import DataLossError
@@ -15,6 +16,14 @@ from ingest.values.specs import TensorSpec
 
 SIZE_LIMIT = 2 << 30
 MAX_ROWS = 1 << 15
+
+
+class Resumed(Enum):
+    """Where a decoder stands after passing over damage."""
+
+    AT_RECORD = auto()
+    PERHAPS_INSIDE_RECORD = auto()
+    NOWHERE = auto()
 
 
 @dataclass(frozen=True)
@@ -30,9 +39,13 @@ class FileFormat(ABC):
     def spec(self) -> Any:
         return TensorSpec((), bytes)
 
+    def skips_damage(self) -> bool:
+        """Whether the user asked this reader to pass over damage."""
+        return False
+
 
 class Decoder(ABC):
-    """Turns one file's content into chunks. It is not read again after an error."""
+    """Turns one file's content into chunks. After an error, only `pass_damage` goes on."""
 
     blocks: Blocks
 
@@ -58,6 +71,10 @@ class Decoder(ABC):
 
         A DataLossError needs only a cause: it is about the next record.
         """
+
+    def pass_damage(self) -> Resumed:
+        """After a DataLossError, consume the damaged bytes and count them in `record`."""
+        return Resumed.NOWHERE
 
     def read(self) -> Column | None:
         try:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,62 +11,94 @@ import numpy as np
 from crc32c import crc32c
 
 from ingest import kernels
-from ingest.errors import DataLossError
-from ingest.formats.decoding import MAX_ROWS, SIZE_LIMIT, Decoder, FileFormat
-from ingest.storage.compression import PLAIN, compression_of
+from ingest.errors import DataLossError, InvalidArgumentError
+from ingest.formats.decoding import MAX_ROWS, SIZE_LIMIT, Decoder, FileFormat, Resumed
+from ingest.formats.framing import FRAMING_BYTES, HEADER_BYTES, is_sound_header
+from ingest.formats.framing import masked_crc as masked_crc
+from ingest.formats.resynchronise import pass_damaged_record
+from ingest.storage.compression import GZIP, PLAIN, ZLIB, check_stream, compression_of
 from ingest.storage.files import StoredFile
 from ingest.values.dtypes import Array
 from ingest.values.spans import LENGTH, OFFSET, Spans, file_number
 
-HEADER_BYTES = 12
-FRAMING_BYTES = 16
-
-
-def masked_crc(data: Any) -> bytes:
-    crc = crc32c(data)
-    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
-
-
-def is_sound_header(header: bytes) -> bool:
-    return masked_crc(header[:8]) == header[8:HEADER_BYTES]
+_SPAN_AFTER_DAMAGE = 1 << 14
 
 
 @dataclass(frozen=True)
 class TFRecordFormat(FileFormat):
+    on_corrupt: str = "raise"
+
+    def __post_init__(self) -> None:
+        if self.on_corrupt not in ("raise", "skip"):
+            raise InvalidArgumentError(
+                f"on_corrupt must be 'raise' or 'skip', not {self.on_corrupt!r}"
+            )
+
     def open(self, file: StoredFile, block_bytes: int, state: Any) -> Decoder:
         return _RecordDecoder(file, self.compression, block_bytes, state)
 
+    def skips_damage(self) -> bool:
+        return self.on_corrupt == "skip"
+
 
 class _RecordDecoder(Decoder):
+    def __init__(self, file: StoredFile, named: str | None, block_bytes: int, state: Any) -> None:
+        self._named = named
+        # How many bytes to frame at once. Work past a bad record is wasted, so damage shrinks it.
+        self._span = self._full_span = 2 * block_bytes
+        self._stream_is_sound = False
+        super().__init__(file, named, block_bytes, state)
+
     def detect(self, prefix: bytes) -> str:
         # The checksum comes first: a record of 35,615 bytes makes a plain file start like gzip.
-        return PLAIN if is_sound_header(prefix) else compression_of(prefix)
+        if is_sound_header(prefix):
+            return PLAIN
+        found = compression_of(prefix)
+        if found in (GZIP, ZLIB) and found != self._named:
+            try:  # so does a damaged header, but that does not go on like it
+                zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(prefix)
+            except zlib.error:
+                return PLAIN
+        return found
 
     def decode(self) -> Spans | None:
-        if not self._load_next_record():
+        first_size = self._load_next_record()
+        if not first_size:
             return None
-        data, offset = self.blocks.data, self.blocks.offset
+        data, offset = self.blocks.data[: max(first_size, self._span)], self.blocks.offset
+        self._span = min(4 * self._span, self._full_span)
         table = np.empty((min(len(data) // FRAMING_BYTES, MAX_ROWS), 5), np.int64)
         count, size = kernels.framing.frame(
             data, table, file_number(self.file.name), self.record, offset
         )
         if crc32c(data[:size].data):
-            kernels.framing.restore(data, table[:count])
-            count = _count_sound(data, table[:count, OFFSET] - offset, table[:count, LENGTH])
+            framed = table[:count]
+            starts = framed[:, OFFSET] - offset
+            count = _count_sound(data, starts + framed[:, LENGTH] + FRAMING_BYTES)
+            kernels.framing.restore(data, framed[count:])
             if not count:
                 raise DataLossError("the record's data fails its checksum")
-            size = int(table[count, OFFSET]) - offset if count < len(table) else size
+            size, self._span = int(starts[count]), 0
         self.record += count
         return Spans.within(self.blocks.consume(size), table[:count].copy())
 
-    def _load_next_record(self) -> bool:
-        """Check the next header, and read until its record is whole. False at a clean end."""
+    def pass_damage(self) -> Resumed:
+        # A damaged stream can repeat earlier bytes, whole records with their checksums too.
+        if self.compression != PLAIN and not self._stream_is_sound:
+            check_stream(self.file, self.compression, self.blocks.block_bytes)
+            self._stream_is_sound = True
+        self._span = min(_SPAN_AFTER_DAMAGE, self._full_span)
+        self.record += 1
+        return pass_damaged_record(self.blocks)
+
+    def _load_next_record(self) -> int:
+        """Check the next header, and read until its record is whole. Its size, or 0 at the end."""
         blocks = self.blocks
         while len(blocks.data) < HEADER_BYTES and blocks.extend():
             pass
         header = blocks.peek(HEADER_BYTES)
         if not header:
-            return False
+            return 0
         if not is_sound_header(header):
             raise DataLossError(self._explain_header(header))
         length = int.from_bytes(header[:8], "little")
@@ -76,7 +110,7 @@ class _RecordDecoder(Decoder):
                     f"the file is cut short: it holds {len(blocks.data):,} of the record's "
                     f"{length + FRAMING_BYTES:,} bytes"
                 )
-        return True
+        return length + FRAMING_BYTES
 
     def _explain_header(self, header: bytes) -> str:
         if not self.blocks.offset:
@@ -91,12 +125,6 @@ class _RecordDecoder(Decoder):
         return f"the record's length fails its checksum{first}"
 
 
-def _count_sound(data: Array, starts: Array, lengths: Array) -> int:
-    """How many records come before the first with a bad checksum."""
-    for count, (start, length) in enumerate(zip(starts.tolist(), lengths.tolist(), strict=True)):
-        record = data[start : start + length + FRAMING_BYTES].data
-        if not is_sound_header(bytes(record[:HEADER_BYTES])):
-            return count
-        if masked_crc(record[HEADER_BYTES:-4]) != record[-4:]:
-            return count
-    return len(starts)
+def _count_sound(patched: Array, ends: Array) -> int:
+    """How many of the records that end at `ends` come before the first with a bad checksum."""
+    return bisect.bisect_left(ends, True, key=lambda end: crc32c(patched[:end].data) != 0)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ingest.engine.context import Context
+from ingest.engine.damage import keep_fatal, report
 from ingest.engine.node import Node, Reader
+from ingest.formats.damage import read_past_damage
 from ingest.formats.decoding import Decoder, FileFormat
 from ingest.storage.files import StoredFile
 from ingest.values.columns import Column
@@ -20,23 +22,37 @@ class Decode(Node):
     format: FileFormat
 
     def open(self, context: Context, state: Any) -> Reader:
+        skipping = context.skip_damage or self.format.skips_damage()
         if state == _FAILED:
-            return _DecodeReader(None)
-        return _DecodeReader(self.format.open(self.file, context.settings.block_bytes, state))
+            return _DecodeReader(None, context, skipping)
+        try:
+            decoder = self.format.open(self.file, context.settings.block_bytes, state)
+        except Exception as error:
+            keep_fatal(error)
+            raise
+        return _DecodeReader(decoder, context, skipping)
 
 
 class _DecodeReader(Reader):
     """An error ends the file."""
 
-    def __init__(self, decoder: Decoder | None) -> None:
-        self._decoder = decoder
+    def __init__(self, decoder: Decoder | None, context: Context, skipping: bool) -> None:
+        self._decoder, self._context, self._skipping = decoder, context, skipping
 
     def read(self, demand: int) -> Column | None:
+        if self._decoder is None:
+            return None
         try:
-            return self._decoder.read() if self._decoder else None
-        except Exception:
+            if not self._skipping:
+                return self._decoder.read()
+            chunk, damage = read_past_damage(self._decoder)
+        except Exception as error:
+            keep_fatal(error)
             self.close()
             raise
+        if damage:
+            report(self._context, damage)
+        return chunk
 
     def state(self) -> Any:
         return self._decoder.state() if self._decoder else _FAILED

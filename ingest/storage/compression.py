@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -70,6 +71,13 @@ def reopen_content(file: StoredFile, compression: str, offset: int, block_bytes:
         blocks.close()
         raise
     return blocks
+
+
+def check_stream(file: StoredFile, compression: str, block_bytes: int) -> None:
+    """Inflate all of `file`, for the DataLossError that a damaged stream raises."""
+    with contextlib.closing(reopen_content(file, compression, 0, block_bytes)) as blocks:
+        while len(blocks.read(block_bytes)):
+            pass
 
 
 def _inflated(file: StoredFile, raw: Blocks, compression: str) -> Blocks:

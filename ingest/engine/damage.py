@@ -1,0 +1,50 @@
+"""Telling the user about damage that was passed over, and which errors never may be."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, NamedTuple
+
+from ingest.engine.context import Context
+from ingest.errors import NoMatchError
+from ingest.formats.damage import Damage
+
+
+class DamageWarning(UserWarning):
+    """Part of a file was passed over."""
+
+
+class Report(NamedTuple):
+    """The action that lists `damage`: once, however many passes meet it."""
+
+    damage: Damage
+    shared: dict[str, Any]
+
+    def __call__(self) -> None:
+        listed = self.shared["damage"]
+        if "damaged files" not in self.shared:  # the list outlives `shared` across set_state
+            self.shared["damaged files"] = {}
+            for earlier in listed:
+                self.shared["damaged files"].setdefault(earlier.path, set()).add(earlier)
+        known = self.shared["damaged files"].setdefault(self.damage.path, set())
+        if self.damage in known:
+            return
+        known.add(self.damage)
+        listed.append(self.damage)
+        if len(known) == 1:
+            message = f"{self.damage}. The iterator's `damage` lists every such place."
+            warnings.warn(message, DamageWarning, stacklevel=1)
+
+
+def report(context: Context, damage: Damage) -> None:
+    context.on_delivery(Report(damage, context.shared))
+
+
+def keep_fatal(error: Exception) -> None:
+    """Mark an error that stands for more than one element, such as the rest of a file."""
+    vars(error)["_fatal"] = True
+
+
+def is_ignorable(error: Exception) -> bool:
+    """Whether `ignore_errors` may drop `error`."""
+    return not (isinstance(error, NoMatchError) or "_fatal" in vars(error))
