@@ -1,0 +1,151 @@
+"""Temporary files beside their destination, each locked for as long as its writer lives."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+import secrets
+import socket
+import stat
+import sys
+import time
+import zlib
+from typing import Any
+
+from ingest.errors import AlreadyExistsError
+
+_NAME = re.compile(r"\.ingest-(?P<host>[0-9a-f]{8})-[0-9a-f]{16}\.tmp")
+# Some network filesystems keep locks within a host, so another host's file must also be idle.
+_IDLE_SECONDS = 3600
+_WRITE_BACK_BYTES = 8 << 20
+_BUFFER_BYTES = 1 << 16
+# Listing a large folder for each of its files would take quadratic time.
+_REST_PER_ENTRY_SECONDS = 1e-4
+_next_sweep: dict[str, float] = {}
+
+
+class StagedFile:
+    """A local file under a hidden name, which `commit` renames."""
+
+    def __init__(self, destination: str) -> None:
+        self._destination = os.path.realpath(destination)
+        folder = os.path.dirname(self._destination)
+        mode = _mode_to_keep(self._destination)
+        os.makedirs(folder, exist_ok=True)
+        remove_abandoned(folder)
+        self.path, self._file = _create_locked(folder)
+        if mode is not None:
+            with contextlib.suppress(OSError):  # not every filesystem has modes
+                os.chmod(self.path, mode)
+        # Our own buffer, because a forked child would flush a buffered file's a second time.
+        self._buffer = bytearray()
+        self._size = self._written_back = 0
+        self._is_prepared = False
+
+    def write(self, data: Any) -> None:
+        view = memoryview(data)
+        if view.nbytes < _BUFFER_BYTES:
+            self._buffer += view
+            if len(self._buffer) >= _BUFFER_BYTES:
+                self._flush()
+        else:
+            self._flush()
+            self._write_all(view.cast("B"))
+
+    def _flush(self) -> None:
+        buffer, self._buffer = self._buffer, bytearray()
+        self._write_all(memoryview(buffer))
+
+    def _write_all(self, view: memoryview) -> None:
+        self._size += len(view)
+        while view:
+            view = view[self._file.write(view) :]
+        waiting = self._size - self._written_back
+        if sys.platform == "linux" and waiting >= _WRITE_BACK_BYTES:
+            # This starts the disk on the new pages, so that the final sync has little to wait for.
+            advice = os.POSIX_FADV_DONTNEED
+            os.posix_fadvise(self._file.fileno(), self._written_back, waiting, advice)
+            self._written_back = self._size
+
+    def prepare(self) -> None:
+        if not self._is_prepared:
+            self._flush()
+            os.fsync(self._file.fileno())
+            self._is_prepared = True
+
+    def commit(self) -> None:
+        if sys.platform == "win32":  # an open file cannot be renamed there
+            self._file.close()
+        os.replace(self.path, self._destination)
+        self._file.close()
+
+    def discard(self) -> None:
+        with contextlib.suppress(OSError):
+            self._file.close()
+        os.remove(self.path)
+
+
+def _mode_to_keep(path: str) -> int | None:
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(mode):
+        raise AlreadyExistsError(f"{path} exists and is not a regular file; choose another name")
+    return stat.S_IMODE(mode)
+
+
+def _host() -> str:
+    return f"{zlib.crc32(os.fsencode(socket.gethostname())):08x}"
+
+
+def _create_locked(folder: str) -> tuple[str, io.FileIO]:
+    while True:
+        path = os.path.join(folder, f".ingest-{_host()}-{secrets.token_hex(8)}.tmp")
+        file = io.FileIO(path, "x")
+        try:
+            _lock(file)
+        except BlockingIOError:  # a sweep got in between, and is about to remove the file
+            file.close()
+            continue
+        except OSError:  # without locks, no sweep removes anything
+            pass
+        if os.path.exists(path):
+            return path, file
+        file.close()
+
+
+def _lock(file: io.FileIO) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def remove_abandoned(folder: str) -> None:
+    """Remove the temporary files in a local folder whose writers have died."""
+    if time.monotonic() < _next_sweep.get(folder, 0):
+        return
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return
+    found = [match for name in names if (match := _NAME.fullmatch(name))]
+    for match in found:
+        with contextlib.suppress(OSError):  # it is in use, gone, or another user's
+            _remove_if_abandoned(os.path.join(folder, match[0]), match["host"])
+    if len(names) > 100:
+        _next_sweep[folder] = time.monotonic() + len(names) * _REST_PER_ENTRY_SECONDS
+
+
+def _remove_if_abandoned(path: str, host: str) -> None:
+    if host != _host() and time.time() - os.path.getmtime(path) < _IDLE_SECONDS:
+        return
+    if sys.platform == "win32":  # it refuses to remove an open file
+        os.remove(path)
+        return
+    with io.FileIO(path, "r+") as file:
+        _lock(file)
+        os.remove(path)
