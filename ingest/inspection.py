@@ -1,3 +1,79 @@
 """Finding out what files hold."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any, cast
+
+from ingest.dataset.files import Paths
+from ingest.engine.context import Context
+from ingest.engine.node import UNLIMITED, check_count
+from ingest.engine.threads import Workers
+from ingest.engine.traversal import Traversal
+from ingest.formats.schema import Schema
+from ingest.formats.survey import Survey
+from ingest.readers import TFRecordDataset
+from ingest.storage.urls import StorageOptions
+from ingest.values.spans import Spans
+
+__all__ = ["infer_schema"]
+
+
+def infer_schema(
+    files: Paths, *, max_records: int | None = None, storage_options: StorageOptions = None
+) -> Any:
+    """The features dict that parses every record of the TFRecord `files` and loses no value.
+
+    A feature that has the same number of values in every record is a FixedLenFeature, and any
+    other a RaggedFeature. SequenceExamples give the pair (context features, sequence features).
+    All records are read, unless `max_records` is given.
+    """
+    check_count("max_records", max_records, also=(None,))
+    features, lists = survey_files(files, storage_options, max_records).specs()
+    return (features, lists) if lists else features
+
+
+def record_chunks(
+    files: Paths, storage_options: StorageOptions = None, max_records: int | None = None
+) -> Generator[Spans]:
+    """The verified records of `files` in order, a chunk at a time."""
+    records = TFRecordDataset(files, storage_options=storage_options)
+    if max_records is not None:
+        records = records.take(max_records)
+    with contextlib.closing(Traversal(records._plan, Context(), None)) as traversal:
+        while (chunk := traversal.read(UNLIMITED)) is not None:
+            yield cast(Spans, chunk)
+
+
+def survey_files(
+    files: Paths,
+    storage_options: StorageOptions = None,
+    max_records: int | None = None,
+    on_records: Callable[[int], None] = lambda count: None,
+) -> Schema:
+    """The schema of `files`, found on all cores. `on_records` is told of progress."""
+    idle = [Survey() for _ in range(Context().settings.cores)]
+    busy: deque[tuple[Survey, Future[None]]] = deque()
+    foreign_place = None
+
+    def finish_oldest() -> None:
+        nonlocal foreign_place
+        survey, future = busy.popleft()
+        future.result()
+        foreign_place = foreign_place or survey.foreign_place
+        idle.append(survey)
+
+    with contextlib.closing(Workers(len(idle))) as workers:
+        for chunk in record_chunks(files, storage_options, max_records):
+            if not idle:
+                finish_oldest()
+            survey = idle.pop()
+            busy.append((survey, workers.submit(survey.add, chunk)))
+            on_records(len(chunk))
+        while busy:
+            finish_oldest()
+    return replace(sum((survey.schema() for survey in idle), Schema()), foreign_place=foreign_place)

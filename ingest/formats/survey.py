@@ -96,7 +96,7 @@ class Survey:
         self._tallies = np.zeros((0, 5), np.int64)
         self._notes = np.empty((256, 5), np.int64)
         self._classes = np.zeros(3, np.int64)
-        self._foreign_place: str | None = None
+        self.foreign_place: str | None = None
 
     def add(self, records: Spans) -> None:
         self._scan(records, keep_notes=False)
@@ -147,8 +147,8 @@ class Survey:
             records.table[row, :2], records.owners[row] = usual.table[0], usual.owners[0]
             rewritten = row
         self._classes += np.bincount(classes, minlength=3)
-        if self._foreign_place is None and classes.any():
-            self._foreign_place = records.place(int(np.argmax(classes != kernel.EXAMPLE)))
+        if self.foreign_place is None and classes.any():
+            self.foreign_place = records.place(int(np.argmax(classes != kernel.EXAMPLE)))
         return records, used
 
     def _make_room(self, keys: list[Key]) -> None:
@@ -175,7 +175,7 @@ class Survey:
         examples, protobuf, raw = self._classes.tolist()
         features, lists = sections
         return Schema(
-            examples + protobuf + raw, features, lists, protobuf, raw, self._foreign_place
+            examples + protobuf + raw, features, lists, protobuf, raw, self.foreign_place
         )
 
 
