@@ -16,6 +16,8 @@ from ingest.engine.threads import Workers
 from ingest.values.columns import Column
 
 CHUNK_SECONDS = 0.005
+# Built-in work that is quicker than this is not worth a thread, or the memory of a queue.
+_HANDOVER_SECONDS = 0.0003
 
 
 class Pace:
@@ -142,6 +144,8 @@ class Transform(Reader):
             )
         if self._user_code:
             self._pace.record(consumed, outcome.output.nbytes, seconds)
+        elif seconds < _HANDOVER_SECONDS:
+            self._window = 1
         return outcome.output
 
     def state(self) -> Any:

@@ -40,11 +40,15 @@ def compare(name: str, workload: Workload, options: argparse.Namespace) -> dict[
     return row | {"peer": best, "ratio": ratio, "target": workload.target}
 
 
+def _rate(per_second: float) -> str:
+    return f"{per_second:,.{0 if per_second >= 100 else 2}f}"
+
+
 def table_row(row: dict[str, Any]) -> str:
-    cells = [row["name"], f"{row['rate']:,.0f}", "", "", "", f"{row['megabytes']:.0f}", ""]
+    cells = [row["name"], _rate(row["rate"]), "", "", "", f"{row['megabytes']:.0f}", ""]
     if "ratio" in row:
         ratio = row["ratio"]
-        cells[2:5] = f"{row['rate'] / ratio:,.0f}", f"{ratio:.1f}x", f"{row['target']:g}x"
+        cells[2:5] = _rate(row["rate"] / ratio), f"{ratio:.1f}x", f"{row['target']:g}x"
         cells[6] = row["peer"]
     return f"| {' | '.join(cells)} |"
 

@@ -127,4 +127,11 @@ WORKLOADS = [
         )
         for batch in (32, 1024)
     ),
+    Workload(
+        "pipeline-1024-ten-times",
+        corpora.numeric_ten_times,
+        functools.partial(whole_pipeline, batch=1024),
+        {},
+        0,
+    ),
 ]

@@ -1,0 +1,241 @@
+"""Demand, epochs, saved state, threads and interrupts."""
+
+import gc
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+from support import FIXTURES, ROOT, plain, python, write_records
+
+import ingest
+from ingest import Dataset
+
+EPOCHS = [[0, 4, 1, 3, 2], [3, 4, 1, 0, 2], [2, 4, 3, 0, 1]]  # TensorFlow's, for seed 42
+
+
+def shuffled():
+    return Dataset.range(5).shuffle(5, 42)
+
+
+@pytest.mark.parametrize(
+    ("finish", "calls"),
+    [
+        (lambda ds: ds.take(3), 3),
+        (lambda ds: ds.batch(4).take(3), 12),
+        (lambda ds: ds.skip(5).take(3), 8),
+        (lambda ds: ds.filter(lambda x: x % 10 == 0).take(3), 21),
+        (lambda ds: ds.shuffle(100).take(3), 102),
+        (lambda ds: ds.interleave(lambda x: Dataset.range(5), 2).take(12), 4),
+        (lambda ds: Dataset.range(9).interleave(lambda x: ds, 3, 2).take(50), 50),
+        (lambda ds: ds.repeat().take(1500), 1500),
+    ],
+)
+def test_user_code_stops_at_a_take(finish, calls):
+    seen = []
+    list(finish(Dataset.range(1000).map(lambda x: seen.append(x) or x)))
+    assert len(seen) == calls
+
+
+def test_user_code_stays_on_the_consumers_thread():
+    threads = set()
+    records = ingest.TFRecordDataset(FIXTURES / "reviews/train-*").repeat(20)
+    mapped = records.map(lambda x: threads.add(threading.get_ident()) or x)
+    list(mapped.parse({"label": ingest.FixedLenFeature([], "int64")}))
+    assert threads == {threading.get_ident()}
+
+
+def test_a_users_exception_arrives_as_itself():
+    error = KeyError("mine")
+
+    def fail(_):
+        raise error
+
+    with pytest.raises(KeyError) as caught:
+        list(Dataset.range(3).map(fail, 2).batch(2).prefetch(1))
+    assert caught.value is error
+
+
+def test_stop_iteration_in_a_function_is_not_the_end():
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(Dataset.range(3).map(lambda x: next(iter(()))))
+
+
+def test_each_iterator_takes_an_epoch():
+    dataset = shuffled()
+    iter(dataset)
+    assert plain(dataset) == EPOCHS[1]
+    assert plain(dataset.batch(5)) == [EPOCHS[2]]
+
+
+def test_reading_ahead_uses_no_epoch():
+    dataset = shuffled()
+    with iter(dataset.repeat().prefetch(100)) as iterator:
+        assert plain([next(iterator) for _ in range(7)]) == (EPOCHS[0] + EPOCHS[1])[:7]
+        time.sleep(0.05)
+    assert plain(dataset) == EPOCHS[2]
+
+
+def test_splitting_a_reshuffled_dataset_is_an_error():
+    dataset = shuffled().batch(1)
+    dataset.take(2)
+    with pytest.raises(ingest.InvalidArgumentError, match="reshuffle_each_iteration=False"):
+        dataset.skip(2)
+    fixed = Dataset.range(5).shuffle(5, reshuffle_each_iteration=False)
+    assert sorted(plain(fixed.take(2)) + plain(fixed.skip(2))) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("count", "size"), [(70_000, 50_000), (70_000, 100), (3000, 1000)])
+def test_shuffle_follows_the_buffer_rule(count, size):
+    from ingest.engine.randomness import random_words
+
+    words = iter(random_words((87654321, 7), 0, count).tolist())
+    items = list(range(count))
+    for head in range(count):
+        pick = head + next(words) % min(size, count - head)
+        items[head], items[pick] = items[pick], items[head]
+    numbers = Dataset.range(count) if count > 3000 else Dataset.range(count).map(lambda x: x)
+    assert plain(numbers.shuffle(size, 7, False)) == items
+
+
+RESUME = """
+import sys, ingest
+dataset = (
+    ingest.Dataset.list_files(sys.argv[1]).interleave(ingest.TFRecordDataset, 3).shuffle(30)
+    .parse({"title": ingest.FixedLenFeature([], "string")}).repeat(2).batch(7).prefetch(2)
+)
+iterator = iter(dataset)
+if sys.argv[2:]:
+    iterator.set_state(bytes.fromhex(sys.argv[2]))
+else:
+    next(iterator), next(iterator)
+    print(iterator.get_state().hex())
+print([batch["title"].tolist() for batch in iterator])
+"""
+
+
+def test_unseeded_state_restores_in_another_process():
+    state, rest = python("-c", RESUME, FIXTURES / "reviews/*", check=True).stdout.splitlines()
+    assert rest.count("review") == 200 - 14
+    assert python("-c", RESUME, FIXTURES / "reviews/*", state, check=True).stdout.strip() == rest
+
+
+def test_foreign_and_damaged_states_are_refused():
+    state = iter(shuffled()).get_state()
+    with pytest.raises(ingest.FailedPreconditionError, match="different pipeline"):
+        iter(Dataset.range(5).shuffle(5, 43)).set_state(state)
+    for damaged in state[:-1], state[:-1] + b"!", b"", b"something else entirely":
+        with pytest.raises(ingest.DataLossError):
+            iter(shuffled()).set_state(damaged)
+
+
+def test_threads_share_one_iterator():
+    iterator, found = iter(Dataset.range(200_000)), [[], [], []]
+    threads = [threading.Thread(target=part.extend, args=[iterator]) for part in found]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert np.array_equal(np.sort(np.concatenate(found)), np.arange(200_000))
+
+
+@pytest.fixture
+def busy(tmp_path):
+    """A pipeline with every kind of thread."""
+    for shard in range(3):
+        write_records(tmp_path / f"{shard}", [b"\x12\x7f" + b"x" * 127] * 80_000)
+    records = Dataset.list_files(tmp_path / "*").interleave(ingest.TFRecordDataset)
+    parsed = records.parse({"x": ingest.FixedLenFeature([], "int64", 1)})
+    return parsed.batch(1000).map(lambda batch: batch["x"].sum(), 2).prefetch(2)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 10
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return condition()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_dropped_iterator_leaves_nothing(busy):
+    def resources():
+        return set(threading.enumerate()), set(os.listdir("/proc/self/fd"))
+
+    list(busy)
+    gc.collect()
+    threads, files = resources()
+    gc.disable()
+    try:
+        iterator = iter(busy)
+        assert sum(next(iterator) for _ in range(60)) == 60_000
+        assert resources()[0] > threads
+        del iterator
+        assert wait_until(lambda: resources()[0] <= threads and len(resources()[1]) <= len(files))
+    finally:
+        gc.enable()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_an_iterator_goes_on_in_a_forked_child(busy):
+    iterator = iter(busy)
+    assert sum(next(iterator) for _ in range(60)) == 60_000
+    if not (child := os.fork()):
+        signal.alarm(60)
+        try:
+            os._exit(int(sum(iterator) != 180_000))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+    assert sum(iterator) == 180_000
+
+
+def test_an_interrupt_loses_no_element():
+    interrupts = [KeyboardInterrupt()]
+
+    def interrupted(x):
+        if x == 50 and interrupts:
+            raise interrupts.pop()
+        return x
+
+    iterator, found = iter(Dataset.range(100).map(interrupted).batch(7)), []
+    with pytest.raises(KeyboardInterrupt):
+        found.extend(iterator)
+    found.extend(iterator)
+    assert np.concatenate(found).tolist() == list(range(100))
+
+
+def test_ctrl_c_does_not_wait_for_a_stuck_function():
+    program = (
+        "import ingest, os, time\n"
+        "def stuck(x): os.write(1, b'started\\n'); time.sleep(3600)\n"
+        "list(ingest.Dataset.range(9).map(stuck, 2).prefetch(1))"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", program],
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            process.stdout.readline()
+            process.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+
+
+def test_building_and_explaining_read_and_compile_nothing():
+    program = (
+        "import sys, ingest\n"
+        "ds = ingest.Dataset.list_files('missing-*').interleave(ingest.TFRecordDataset)\n"
+        "print(ds.parse({'x': ingest.FixedLenFeature([], 'int64')}).batch(8).explain())\n"
+        "assert not {'numba', 'fsspec', 'pyarrow', 'tensorflow'} & set(sys.modules)"
+    )
+    done = python("-c", program)
+    assert done.returncode == 0, done.stderr
+    assert "align=8" in done.stdout
