@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +12,9 @@ from ingest.engine.context import Context
 from ingest.engine.node import TUNING, Learn, Reader, Unary
 from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
-from ingest.formats.example import ExampleParser
-from ingest.values.columns import Column, Lists, Objects
-from ingest.values.composite import splits_of
-from ingest.values.dtypes import STRING, Array
-from ingest.values.spans import Spans
+from ingest.formats.example import Parser, records_in
+from ingest.ops.inference import Inference
+from ingest.values.columns import Column, Objects
 from ingest.values.specs import TensorSpec
 from ingest.values.structure import map_structure
 
@@ -24,69 +23,55 @@ from ingest.values.structure import map_structure
 class Parse(Unary):
     """Parses records, or batches of them. `align` is the size of a batch that follows."""
 
-    features: ExampleParser
+    features: Parser | Inference
     align: int | None = field(default=None, metadata=TUNING)
 
     def spec(self, learn: Learn) -> Any:
         records = self.input.spec(learn)
-        if not isinstance(records, TensorSpec) or records.shape.rank not in (0, 1):
+        is_known = isinstance(records, TensorSpec) and records.shape.rank in (0, 1)
+        parser = self._parser(Context()) if is_known else None
+        if parser is None:
             return learn(self)
         if not records.shape.rank:
-            return self.features.spec()
-        return map_structure(lambda spec: spec.batched(records.shape[0]), self.features.spec())
+            return parser.spec()
+        return map_structure(lambda spec: spec.batched(records.shape[0]), parser.spec())
 
     def cardinality(self) -> int:
         return self.input.cardinality()
 
     def open(self, context: Context, state: Any) -> Reader:
+        parser = self._parser(context)
         return Transform(
             self.input,
             context,
             state,
-            self._parse,
+            functools.partial(parse_chunk, parser),
             threads=context.settings.cores,
             user_code=False,
             align=self.align or 1,
-            max_rows=max(1, 2 * context.settings.chunk_bytes // self.features.row_bytes),
+            max_rows=max(1, 2 * context.settings.chunk_bytes // parser.row_bytes) if parser else 1,
         )
 
-    def _parse(self, chunk: Column) -> Outcome:
-        records, splits = _records_in(chunk)
-        used = len(records) if splits is None else len(splits) - 1
-        if not used:
-            found = f"{chunk.slice(0, 1).rows()[0]!r:.60}"
-            message = f"parse takes serialized Examples as bytes, or batches of them, not {found}"
-            return Outcome(Objects([]), 0, InvalidArgumentError(message))
-        parsed, error = self.features.parse(records)
-        if splits is None:
-            return Outcome(parsed, len(parsed), error)
-        if error is not None:
-            used = int(np.searchsorted(splits, len(parsed), "right")) - 1
-            parsed, splits = parsed.slice(0, int(splits[used])), splits[: used + 1]
-        return Outcome(Lists(parsed, splits), used, error)
+    def _parser(self, context: Context) -> Parser | None:
+        features = self.features
+        return features.parser(context) if isinstance(features, Inference) else features
 
 
-def _records_in(chunk: Column) -> tuple[Spans, Array | None]:
-    """The records at the start of `chunk`, and their splits if its elements are batches."""
-    if isinstance(chunk, Spans):
-        return chunk, None
-    if isinstance(chunk, Lists) and isinstance(chunk.values, Spans):
-        return chunk.values, chunk.splits
-    rows = chunk.rows()
-    is_batched = isinstance(rows[0], np.ndarray)
-    fits = _is_batch if is_batched else _is_record
-    rows = rows[: next((index for index, row in enumerate(rows) if not fits(row)), len(rows))]
-    if not is_batched:
-        return Spans.of_bytes(rows), None
-    return Spans.of_bytes([record for row in rows for record in row]), splits_of(
-        list(map(len, rows))
-    )
-
-
-def _is_record(value: Any) -> bool:
-    return type(value) is bytes
-
-
-def _is_batch(value: Any) -> bool:
-    is_vector = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == STRING
-    return is_vector and all(map(_is_record, value))
+def parse_chunk(parser: Parser | None, chunk: Column) -> Outcome:
+    """Parse a chunk of records, or of batches of them, up to the first that does not fit."""
+    records, splits = records_in(chunk)
+    used = len(records) if splits is None else len(splits) - 1
+    if not used:
+        found = f"{chunk.slice(0, 1).rows()[0]!r:.60}"
+        message = f"parse takes serialized Examples as bytes, or batches of them, not {found}"
+        return Outcome(Objects([]), 0, InvalidArgumentError(message))
+    if parser is None:
+        message = "a look at the input found no record to infer features from; pass features"
+        return Outcome(Objects([]), 0, InvalidArgumentError(message))
+    parsed, error = parser.parse(records)
+    if splits is None:
+        return Outcome(parsed, len(parsed), error)
+    if error is not None:
+        used = int(np.searchsorted(splits, len(parsed), "right")) - 1
+        parsed, splits = parsed.slice(0, int(splits[used])), splits[: used + 1]
+    return Outcome(parser.batch(parsed, splits), used, error)

@@ -1,0 +1,53 @@
+"""Parsers for the features that a function passes, or builds anew, on each of its calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ingest.formats.example import Parser
+
+_MOST_NAME_SETS, _MOST_VARIANTS = 256, 16
+_parsers: dict[Any, tuple[tuple[Any, Parser], ...]] = {}
+
+
+def parser_for(kind: Callable[..., Parser], *features: Any) -> Parser:
+    """`kind(*features)`, or the parser that equal features gave before."""
+    try:
+        key = kind, *(features[-1] or ())
+        variants = _parsers.get(key, ())
+        for known, parser in variants:
+            if known == features:
+                return parser
+    except (TypeError, ValueError):  # not features at all, or an array where a list was
+        key, variants = (kind, *features[-1]) if isinstance(features[-1], Mapping) else (), ()
+    parser = kind(*features)
+    if len(_parsers) >= _MOST_NAME_SETS:
+        _parsers.clear()
+    _parsers[key] = ((_snapshot(features), parser), *variants[: _MOST_VARIANTS - 1])
+    return parser
+
+
+def _snapshot(value: Any) -> Any:
+    """A copy that is equal to `value` for as long as nothing in that is changed."""
+    if isinstance(value, Mapping):
+        return {key: _snapshot(item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        items = [_snapshot(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    is_nan = isinstance(value, (float, np.floating)) and np.isnan(value)
+    return _SameArray(value) if is_nan or isinstance(value, np.ndarray) else value
+
+
+class _SameArray:
+    """Stands for a value whose own `==` does not say whether it is the same."""
+
+    def __init__(self, value: Any) -> None:
+        self._array = np.array(value)
+
+    def __eq__(self, other: object) -> bool:
+        ours, theirs = self._array, np.asarray(other)
+        same_layout = (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        return same_layout and ours.tobytes() == theirs.tobytes()
