@@ -58,6 +58,7 @@ class Scope:
         self._parent = parent
         self._cancelled = False
         self._held: list[Action] = []
+        self.failures: list[Exception] = []
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -67,10 +68,13 @@ class Scope:
         return self._cancelled or (self._parent is not None and self._parent.cancelled)
 
     def on_delivery(self, action: Action) -> None:
-        if self._parent is None:
-            action()
-        else:
+        if self._parent is not None:
             self._held.append(action)
+            return
+        try:
+            action()
+        except Exception as error:  # raised by the iterator, so that no reader is left halfway
+            self.failures.append(error)
 
     def take_held(self) -> list[Action]:
         """The actions that belong to what was read since the last call."""
@@ -93,6 +97,8 @@ class Context:
     pass_index: int = 0
     probing: bool = False
     skip_damage: bool = False
+    # Told of each node that is opened with this context, or with one derived from it.
+    watchers: tuple[Callable[[Any, Context], None], ...] = ()
     shared: dict[str, Any] = field(default_factory=lambda: {"damage": []})
 
     def on_delivery(self, *actions: Action) -> None:

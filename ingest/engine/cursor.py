@@ -55,6 +55,8 @@ class Cursor:
         state, replayed = self._last
         try:
             if self._reader is None:
+                for watch in self._context.watchers:
+                    watch(self._node, self._context)
                 self._reader = self._node.open(self._context, state)
             chunk = self._reader.read(min(demand + replayed, UNLIMITED))
             if chunk is None and replayed:

@@ -41,7 +41,8 @@ class DatasetIterator(Iterator[Any]):
         self._start((draw_epochs(plan, epoch), None))
 
     def _start(self, state: Any) -> None:
-        context = replace(self._context, scope=Scope(), shared={"damage": self.damage})
+        self._scope = Scope()
+        context = replace(self._context, scope=self._scope, shared={"damage": self.damage})
         self._traversal = Traversal(self._plan, context, state)
         self._elements: Iterator[Any] = iter(())
         # The position before the elements that have been made, and how many they were.
@@ -65,7 +66,7 @@ class DatasetIterator(Iterator[Any]):
             self._start(self._state())  # threads were lost to a fork or an interrupt
         cursor = self._traversal.cursor
         try:
-            if cursor.fill(1, UNLIMITED):
+            if cursor.fill(1, UNLIMITED) and not self._scope.failures:
                 position = cursor.position()
                 chunk = cursor.take(min(cursor.in_hand, self._rows))
                 count = len(chunk)
@@ -77,6 +78,8 @@ class DatasetIterator(Iterator[Any]):
             # Readers may be halfway through a step, so they start again from the last position.
             self._release()
             raise
+        if self._scope.failures:
+            raise self._scope.failures.pop(0)
         try:
             return cursor.read(UNLIMITED) is not None
         finally:
