@@ -47,4 +47,4 @@ def keep_fatal(error: Exception) -> None:
 
 def is_ignorable(error: Exception) -> bool:
     """Whether `ignore_errors` may drop `error`."""
-    return not (isinstance(error, NoMatchError) or "_fatal" in vars(error))
+    return not (isinstance(error, (NoMatchError, DamageWarning)) or "_fatal" in vars(error))

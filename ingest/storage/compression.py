@@ -14,6 +14,8 @@ from ingest.storage.files import StoredFile
 PLAIN, GZIP, ZLIB, ZSTD = "NONE", "GZIP", "ZLIB", "ZSTD"
 PREFIX_BYTES = 12
 _PIECE_BYTES = 1 << 18
+_GZIP_HEADER_LIMIT = 1 << 17
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 def compression_name(compression_type: str | bytes | None) -> str | None:
@@ -34,7 +36,7 @@ def compression_of(prefix: bytes) -> str:
     if prefix.startswith(b"\x1f\x8b"):
         return GZIP
     is_skippable_frame = prefix[1:4] == b"\x2a\x4d\x18" and prefix[0] >> 4 == 5
-    if prefix.startswith(b"\x28\xb5\x2f\xfd") or is_skippable_frame:
+    if prefix.startswith(_ZSTD_MAGIC) or is_skippable_frame:
         return ZSTD
     if len(prefix) > 1 and prefix[0] & 0x8F == 8 and int.from_bytes(prefix[:2]) % 31 == 0:
         return ZLIB
@@ -74,9 +76,13 @@ def reopen_content(file: StoredFile, compression: str, offset: int, block_bytes:
 
 
 def check_stream(file: StoredFile, compression: str, block_bytes: int) -> None:
-    """Inflate all of `file`, for the DataLossError that a damaged stream raises."""
-    with contextlib.closing(reopen_content(file, compression, 0, block_bytes)) as blocks:
-        while len(blocks.read(block_bytes)):
+    """Raise a DataLossError unless the compressed stream's own checksums show it to be whole."""
+    raw = Blocks(file.open(), file.name, block_bytes)
+    with contextlib.closing(_inflated(file, raw, compression)) as content:
+        start = raw.peek(PREFIX_BYTES)
+        if compression == ZSTD and not (start.startswith(_ZSTD_MAGIC) and int.from_bytes(start[4:5]) & 4):
+            raise DataLossError("the ZSTD stream may be damaged, and has no checksum to tell")
+        while len(content.read(block_bytes)):
             pass
 
 
@@ -101,6 +107,20 @@ def _new_decompressor(compression: str) -> tuple[Any, Any]:
 
     flag = igzip_lib.DECOMP_GZIP if compression == GZIP else igzip_lib.DECOMP_ZLIB
     return igzip_lib.IgzipDecompressor(flag), igzip_lib.IsalError
+
+
+def _gzip_header_bytes(start: bytes) -> int:
+    """The size of the gzip header at `start`, or more than `len(start)` if it is not all there.
+
+    ISA-L misreads a header that it gets in parts.
+    """
+    flags, size = int.from_bytes(start[3:4]), 10
+    if flags & 4:
+        size += 2 + int.from_bytes(start[10:12], "little")
+    for has_text in flags & 8, flags & 16:
+        if has_text:
+            size = start.find(0, size) + 1 or len(start) + 1
+    return size + (flags & 2)
 
 
 class _Inflater:
@@ -141,6 +161,8 @@ class _Inflater:
         self._member, self._failure = _new_decompressor(self._compression)
         self._member_start = self._raw.offset - len(self._unused)
         self._produced = self._delivered = 0
+        if self._compression == GZIP and _gzip_header_bytes(self._unused) > len(self._unused):
+            self._unused += self._raw.consume(len(self._raw.peek(_GZIP_HEADER_LIMIT))).tobytes()
         return True
 
     def _next_piece(self) -> Any:
@@ -166,6 +188,9 @@ class _Inflater:
         self._raw = Blocks(self._file.open(start), self._file.name, self._raw.block_bytes, start)
         self._member = _new_decompressor(self._compression)[0]
         self._damage_from, self._unused, self._produced = self._piece_start, b"", 0
+        if self._compression == GZIP:
+            header = _gzip_header_bytes(self._raw.peek(_GZIP_HEADER_LIMIT))
+            self._damage_from = max(self._damage_from, start + header)
 
     def close(self) -> None:
         self._raw.close()

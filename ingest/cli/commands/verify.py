@@ -1,0 +1,58 @@
+"""`ingest verify`"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+from ingest.cli import options
+from ingest.cli.progress import progress
+from ingest.cli.reports import counted, problems, report_as_json
+from ingest.integrity import Verification, verify
+from ingest.storage.listing import expand
+from ingest.storage.urls import as_url
+
+
+@click.command()
+@options.files
+@click.option("--jobs", "-j", type=click.IntRange(1), help="How many files to read at once.")
+@options.as_json
+@options.storage_options
+def command(
+    files: tuple[str, ...], jobs: int | None, as_json: bool, storage_options: dict[str, Any] | None
+) -> None:
+    """Check every checksum of TFRecord files, and look for missing shards.
+
+    Exits with 1 if anything is damaged, unreadable or missing.
+
+    \b
+        ingest verify 'data/train-*'
+    """
+    urls = list(dict.fromkeys(expand(map(as_url, files), storage_options)))
+    with progress("Verifying", len(urls)) as advance:
+        result = verify(urls, jobs, storage_options=storage_options, on_file=lambda _: advance(1))
+    if as_json:
+        reports = list(map(report_as_json, result.files))
+        click.echo(json.dumps({"ok": result.ok, "files": reports, "missing": result.missing}))
+    else:
+        lines = [line for report in result.files for line in problems(report)]
+        lines += [f"{name}: the shard is missing" for name in result.missing]
+        for line in [*lines, _summary(result)]:
+            click.echo(click.format_filename(line))
+    raise SystemExit(0 if result.ok else 1)
+
+
+def _summary(result: Verification) -> str:
+    records = sum(report.records for report in result.files)
+    faults = {
+        "damaged file": sum(bool(report.damage) for report in result.files),
+        "unreadable file": sum(report.error is not None for report in result.files),
+        "missing shard": len(result.missing),
+    }
+    found = ", ".join(counted(count, fault) for fault, count in faults.items() if count)
+    return (
+        f"{counted(records, 'sound record')} in {counted(len(result.files), 'file')}; "
+        f"{found or 'no damage'}"
+    )
