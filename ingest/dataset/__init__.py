@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ingest.dataset.batching import Batching
 from ingest.dataset.caching import Caching
+from ingest.dataset.combining import Combining
 from ingest.dataset.examples import Examples
 from ingest.dataset.files import Files
 from ingest.dataset.sources import Sources
@@ -12,5 +13,7 @@ from ingest.dataset.transformations import Transformations
 from ingest.dataset.writing import Writing
 
 
-class Dataset(Sources, Files, Examples, Transformations, Batching, Caching, Writing, Training):
+class Dataset(
+    Sources, Files, Examples, Transformations, Batching, Combining, Caching, Writing, Training
+):
     """A recipe for a sequence of elements. Building one reads nothing, and changes no other."""

@@ -11,9 +11,12 @@ from ingest.engine.node import UNKNOWN, check_count
 from ingest.engine.randomness import RandomStream, reshuffles
 from ingest.errors import InvalidArgumentError
 from ingest.ops.functions import Filter, Map
+from ingest.ops.ignoring import IgnoreErrors
 from ingest.ops.interleave import DEFAULT_CYCLE_LENGTH, Interleave
+from ingest.ops.selecting import Shard
 from ingest.ops.sequence import Prefetch, Repeat, Skip, Take
 from ingest.ops.shuffle import Shuffle
+from ingest.ops.sources import Constant
 
 if TYPE_CHECKING:
     from ingest.dataset import Dataset
@@ -75,9 +78,10 @@ class Transformations(DatasetBase):
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
         """`count` passes over the elements, or passes without end."""
-        return dataset_of(
-            Repeat(self._plan, -1 if count is None else check_count("count", count, None))
-        )
+        passes = -1 if count is None else check_count("count", count, None)
+        if isinstance(self._plan, Constant) and self._plan.count == 1:
+            return dataset_of(self._plan.repeated(passes))
+        return dataset_of(Repeat(self._plan, passes))
 
     def take(self, count: int, name: str | None = None) -> Dataset:
         """The first `count` elements, or all if it is negative."""
@@ -98,6 +102,21 @@ class Transformations(DatasetBase):
             )
         self._splits |= {(side, count)}
         return int(count)
+
+    def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
+        """Every `num_shards`-th element, from the one at `index` on."""
+        count, first = check_count("num_shards", num_shards), check_count("index", index, 0)
+        if first >= count:
+            raise InvalidArgumentError(f"index must be below num_shards ({count}), not {first}")
+        return dataset_of(Shard(self._plan, count, first))
+
+    def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
+        """Drop the elements that fail, and read on behind damage in a file.
+
+        A missing or unreadable file, a dead worker, and a mistake in a function's code (NameError,
+        TypeError, AttributeError, ImportError) are still raised. `log_warning` logs each drop.
+        """
+        return dataset_of(IgnoreErrors(self._plan, bool(log_warning)))
 
     def prefetch(self, buffer_size: int, name: str | None = None) -> Dataset:
         """Prepare `buffer_size` elements ahead on a thread, or 16 MiB of them with AUTOTUNE."""

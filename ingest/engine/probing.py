@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ingest.engine.context import Context
 from ingest.engine.node import Node
 from ingest.engine.traversal import Traversal
 from ingest.errors import FailedPreconditionError
-from ingest.values.specs import spec_of
-from ingest.values.structure import map_structure
+from ingest.values.specs import spec_of, without_sizes
+
+_learned: WeakKeyDictionary[Node, Any] = WeakKeyDictionary()
 
 
 def first_element(plan: Node) -> Any:
@@ -28,4 +30,27 @@ def first_element(plan: Node) -> Any:
 
 def learn_spec(plan: Node) -> Any:
     """The structure, dtypes and ranks of the first element. Other elements' sizes may differ."""
-    return map_structure(lambda spec: spec.without_sizes(), spec_of(first_element(plan)))
+    if plan not in _learned:
+        _learned[plan] = without_sizes(spec_of(first_element(plan), learn_spec))
+    return _learned[plan]
+
+
+class _NotKnown(Exception):
+    pass
+
+
+def known_spec(plan: Node, *, learned: bool = False) -> Any:
+    """The spec if no element has to be read for it, or else None.
+
+    With `learned`, what earlier probes found counts too.
+    """
+
+    def recall(node: Node) -> Any:
+        if not learned or node not in _learned:
+            raise _NotKnown
+        return _learned[node]
+
+    try:
+        return plan.spec(recall)
+    except _NotKnown:
+        return None

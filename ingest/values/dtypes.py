@@ -63,6 +63,22 @@ def to_array(value: Any, *, wide: bool = False) -> Array:
     return _typed(leaves, value, wide)
 
 
+def cast_exactly(value: Any, dtype: np.dtype[Any]) -> Array:
+    """`value` as a new array of `dtype`. Floats may round; any other change is an error."""
+    array = to_array(value, wide=True) if dtype == STRING else np.asarray(value)
+    if array.dtype == dtype or not array.size:
+        return array.astype(dtype)
+    if array.dtype == object and dtype != STRING:
+        array = to_array(array, wide=True)
+    if dtype != STRING and array.dtype.kind in ("biufc" if dtype.kind == "c" else "biuf"):
+        with np.errstate(over="ignore", invalid="ignore"):
+            cast = array.astype(dtype)
+        is_kept = cast == array if dtype.kind in "biu" else np.isfinite(cast) == np.isfinite(array)
+        if is_kept.all():
+            return cast
+    raise InvalidArgumentError(f"{value!r:.60} does not fit the dtype {dtype_name(dtype)}")
+
+
 _UNEVEN = "the lists have uneven lengths; use a RaggedTensor or from_generator"
 
 

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from ingest.values.composite import RaggedTensor, SparseTensor
-from ingest.values.dtypes import STRING, to_array
+from ingest.values.dtypes import STRING, object_array, to_array
+from ingest.values.specs import is_dataset
 from ingest.values.structure import children, flatten, is_nested, rebuild
+from ingest.values.tensor_array import TensorArray
 
+COMPOSITES = (RaggedTensor, SparseTensor, TensorArray)
 _IMMUTABLE = frozenset({bytes, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefdFDMm")})
 
 
@@ -42,7 +45,7 @@ def _convert(value: Any, source: Any) -> Any:
         return np.bool_(value)
     if kind is int and -(2**63) <= value < 2**63:
         return np.int64(value)
-    if isinstance(value, (RaggedTensor, SparseTensor)):
+    if isinstance(value, COMPOSITES):
         return value.copy()
     if isinstance(value, (str, list, np.ndarray)) and _holds_text(source) and _holds_text(value):
         return np.array(value, dtype=object)[()]
@@ -51,6 +54,19 @@ def _convert(value: Any, source: Any) -> Any:
     if isinstance(value, (int, float, complex, str, bytes, bytearray, list, np.ndarray)):
         return to_array(value, wide=True).copy()[()]
     return value
+
+
+def source_value(value: Any) -> Any:
+    """A leaf as a source keeps it: a copy, so that later changes to the original do not show."""
+    if value is None or is_dataset(value):
+        return value
+    if isinstance(value, COMPOSITES):
+        return value.copy()
+    if isinstance(value, list) and value and all(map(is_dataset, value)):
+        return object_array(value)
+    array = to_array(value)
+    is_fixed = isinstance(value, (np.memmap, list))
+    return (array if is_fixed else array.copy())[()]
 
 
 def _holds_text(value: Any) -> bool:
@@ -69,7 +85,7 @@ def _holds_text(value: Any) -> bool:
 def copy_element(element: Any) -> Any:
     if is_nested(element):
         return rebuild(element, [copy_element(child) for child in children(element)])
-    is_mutable = isinstance(element, (np.ndarray, RaggedTensor, SparseTensor))
+    is_mutable = isinstance(element, (np.ndarray, *COMPOSITES))
     return element.copy() if is_mutable else element
 
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from ingest.errors import InvalidArgumentError
 from ingest.values.composite import RaggedTensor, SparseTensor
 from ingest.values.dtypes import STRING, as_dtype, dtype_name
 from ingest.values.structure import map_structure
+from ingest.values.tensor_array import TensorArray
 
 
 class TensorShape:
@@ -51,6 +54,15 @@ class TensorShape:
         return len(self.dims) == len(theirs) and all(
             a is None or b is None or a == b for a, b in zip(self.dims, theirs, strict=True)
         )
+
+    def most_specific_compatible_shape(self, other: Any) -> TensorShape:
+        theirs = TensorShape(other).dims
+        if self.dims is None or theirs is None or len(self.dims) != len(theirs):
+            return TensorShape(None)
+        return TensorShape(a if a == b else None for a, b in zip(self.dims, theirs, strict=True))
+
+    def num_elements(self) -> int | None:
+        return math.prod(size or 0 for size in self) if self.is_fully_defined() else None
 
     def concatenate(self, other: Any) -> TensorShape:
         theirs = TensorShape(other).dims
@@ -95,15 +107,24 @@ class Spec:
         object.__setattr__(self, "shape", TensorShape(self.shape))
         object.__setattr__(self, "dtype", as_dtype(self.dtype))
 
+    def with_shape(self, shape: Any) -> Spec:
+        return replace(self, shape=shape)
+
     def batched(self, size: int | None) -> Spec:
-        return replace(self, shape=TensorShape([size]).concatenate(self.shape))
+        return self.with_shape(TensorShape([size]).concatenate(self.shape))
 
     def unbatched(self) -> Spec:
-        return replace(self, shape=self.shape[1:])
+        return self.with_shape(self.shape[1:])
 
-    def without_sizes(self) -> Self:
+    def without_sizes(self) -> Spec:
         rank = self.shape.rank
-        return replace(self, shape=None if rank is None else [None] * rank)
+        return self.with_shape(None if rank is None else [None] * rank)
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        """Whether a value could fit both this spec and the other, or whether this value fits."""
+        other = spec_or_value if isinstance(spec_or_value, Spec) else spec_of(spec_or_value)
+        is_alike = type(self) is type(other) and self.dtype == other.dtype
+        return bool(is_alike and self.shape.is_compatible_with(other.shape))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape}, dtype={dtype_name(self.dtype)})"
@@ -113,7 +134,7 @@ class Spec:
 class TensorSpec(Spec):
     """An array or a scalar."""
 
-    name: str | None = None
+    name: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -154,8 +175,46 @@ class NoneTensorSpec(Spec):
         return "NoneTensorSpec()"
 
 
-def spec_of(element: Any) -> Any:
-    """The structure of specs that describes exactly this element."""
+@dataclass(frozen=True, repr=False)
+class TensorArraySpec(Spec):
+    """A TensorArray. `shape` is that of each array in it."""
+
+    dynamic_size: bool = False
+    infer_shape: bool = True
+
+    def batched(self, size: int | None) -> Spec:
+        return TensorSpec([size], STRING)
+
+
+@dataclass(frozen=True, repr=False, init=False)
+class DatasetSpec(Spec):
+    """A dataset that is an element of another. An `element_spec` of None is not known yet."""
+
+    element_spec: Any = None
+
+    def __init__(self, element_spec: Any, dataset_shape: Any = ()) -> None:
+        super().__init__(dataset_shape, STRING)
+        object.__setattr__(self, "element_spec", element_spec)
+
+    def with_shape(self, shape: Any) -> Spec:
+        return DatasetSpec(self.element_spec, shape)
+
+    def without_sizes(self) -> Spec:
+        return DatasetSpec(without_sizes(self.element_spec), super().without_sizes().shape)
+
+    def __repr__(self) -> str:
+        return f"DatasetSpec({self.element_spec!r}, {self.shape!r})"
+
+
+def is_dataset(value: Any) -> bool:
+    return hasattr(value, "_plan")
+
+
+def spec_of(element: Any, learn: Any = None) -> Any:
+    """The structure of specs that describes exactly this element.
+
+    Datasets in it are asked for their specs only if a way to `learn` those is given.
+    """
 
     def leaf_spec(leaf: Any) -> Spec:
         if leaf is None:
@@ -164,8 +223,48 @@ def spec_of(element: Any) -> Any:
             return RaggedTensorSpec(leaf.shape, leaf.dtype, leaf.ragged_rank, leaf.row_splits.dtype)
         if isinstance(leaf, SparseTensor):
             return SparseTensorSpec(leaf.shape, leaf.dtype)
+        if isinstance(leaf, TensorArray):
+            return TensorArraySpec(None, leaf.dtype, leaf.dynamic_size)
+        if isinstance(leaf, np.ndarray) and leaf.size and is_dataset(leaf.flat[0]):
+            return leaf_spec(leaf.flat[0]).with_shape(leaf.shape)
         if isinstance(leaf, (np.ndarray, np.generic)):
             return TensorSpec(leaf.shape, leaf.dtype)
+        if is_dataset(leaf):
+            return DatasetSpec(leaf._plan.spec(learn) if learn else None)
         return TensorSpec((), STRING)
 
     return map_structure(leaf_spec, element)
+
+
+def without_sizes(specs: Any) -> Any:
+    return map_structure(lambda spec: spec and spec.without_sizes(), specs)
+
+
+def common_spec(first: Any, *others: Any) -> Any:
+    """The specs that describe the elements of all these. Only their shapes may differ."""
+
+    def merge(ours: Spec, theirs: Any) -> Spec:
+        if type(ours) is not type(theirs) and {type(ours), type(theirs)} <= _ARRAY_SPECS:
+            ours, theirs = _as_array_spec(ours), _as_array_spec(theirs)
+        if type(ours) is not type(theirs) or ours.dtype != theirs.dtype:
+            raise InvalidArgumentError(f"{ours} is not {theirs}")
+        shape = ours.shape.most_specific_compatible_shape(theirs.shape)
+        if isinstance(ours, DatasetSpec):
+            return DatasetSpec(common_spec(ours.element_spec, theirs.element_spec), shape)
+        return ours.with_shape(shape)
+
+    for other in others:
+        try:
+            first = map_structure(merge, first, other)
+        except InvalidArgumentError as error:
+            raise TypeError(
+                f"the datasets must have the same structure and dtypes, but {error}"
+            ) from None
+    return first
+
+
+_ARRAY_SPECS = {TensorSpec, RaggedTensorSpec}
+
+
+def _as_array_spec(spec: Any) -> Any:
+    return spec if getattr(spec, "ragged_rank", 0) else TensorSpec(spec.shape, spec.dtype)
