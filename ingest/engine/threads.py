@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import queue
 import threading
 import time
@@ -17,6 +18,16 @@ from ingest.values.columns import Column
 
 # A thread inside a long user function or request is left to end by itself, so Ctrl-C answers.
 _JOIN_SECONDS = 0.25
+# A signal that reaches another thread is handled only once the main thread wakes.
+_WAKE_SECONDS = 0.1
+
+
+def result_of(future: Future[Any]) -> Any:
+    """Wait for `future` in a way that Ctrl-C always ends."""
+    while not future.done():
+        with contextlib.suppress(TimeoutError):
+            future.exception(_WAKE_SECONDS)
+    return future.result()
 
 
 def _start(target: Callable[[], None]) -> threading.Thread:
@@ -124,7 +135,8 @@ class ReadAhead(Reader):
             self.start()
             if not self._waiting:
                 self._changed.notify()
-                self._changed.wait_for(lambda: self._waiting)
+                while not self._waiting:
+                    self._changed.wait(_WAKE_SECONDS)
             item = self._waiting.popleft()
             self._rows -= item.rows
             self._size -= item.size

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ingest.engine.context import Action, Context, Settings
 from ingest.engine.cursor import Cursor, Position, advanced
 from ingest.engine.node import UNLIMITED, Node, Reader
-from ingest.engine.threads import Workers
+from ingest.engine.threads import Workers, result_of
 from ingest.values.columns import Column
 
 CHUNK_SECONDS = 0.005
@@ -129,7 +129,7 @@ class Transform(Reader):
         return self._work(chunk), time.perf_counter() - start
 
     def _deliver(self, task: _Task) -> Column:
-        outcome, seconds = task.future.result() if task.future else self._timed(task.chunk)
+        outcome, seconds = result_of(task.future) if task.future else self._timed(task.chunk)
         self._context.on_delivery(*task.actions)
         self._error = outcome.error
         consumed, length = outcome.used + (outcome.error is not None), len(task.chunk)

@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from ingest.kernels import example as example
     from ingest.kernels import framing as framing
     from ingest.kernels import lines as lines
+    from ingest.kernels import sequence as sequence
     from ingest.kernels import shuffling as shuffling
     from ingest.kernels import spans as spans
+    from ingest.kernels import survey as survey
 
 # A child forked while another thread imports Numba or compiles would hang on their locks.
 compiling = threading.RLock()

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import hashlib
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 from ingest.kernels import compiling
 
@@ -47,13 +51,28 @@ def kernel(signature: str, *, holds_gil: bool = False) -> Callable[[Function], F
 def _compile(function: Any, signature: str, holds_gil: bool) -> Callable[..., Any]:
     # Numba's cache watches only a kernel's own file, so the rest goes into the entry's name.
     function.__qualname__ = f"{function.__name__}_{_build_digest()}"
-    options = {**_OPTIONS, "nogil": not holds_gil}
-    try:
-        return cast(Callable[..., Any], numba.njit(signature, cache=True, **options)(function))
-    except (RuntimeError, OSError):  # no cache folder is writable, or the disk is full
-        return cast(Callable[..., Any], numba.njit(signature, **options)(function))
+    dispatcher: Any = numba.njit(nogil=not holds_gil, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no cache folder is writable
+        dispatcher._cache = _KernelCache(function)
+    dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return cast(Callable[..., Any], dispatcher)
 
 
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """Numba would first set up its whole compiler, which is a third of a warm start."""
+        try:
+            return self._load_overload(signature, target_context)
+        except (OSError, EOFError, pickle.UnpicklingError):  # a spoiled entry is compiled anew
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, result)
+
+
+@functools.cache
 def _build_digest() -> str:
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     for name in _SHARED_SOURCES:

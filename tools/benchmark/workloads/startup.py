@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -31,7 +32,8 @@ REPORT = 'print(next(batches.as_numpy_iterator())["int_0"].sum(), flush=True); o
 
 def first_batch(program: str, folder: Path) -> Iterable[str]:
     command = [sys.executable, "-c", f"import os, sys{program}{REPORT}", *corpora.files(folder)]
-    return [subprocess.run(command, capture_output=True, text=True, check=True).stdout]
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # installed code is byte-compiled
+    return [subprocess.check_output(command, text=True, env=environment)]
 
 
 WORKLOADS = [
