@@ -129,10 +129,9 @@ class Schema:
             return
         what = "raw bytes" if self.raw else "protobuf messages of another type"
         if self.kind == "mixed":
-            foreign = self.records - self.examples
             cause = (
-                f"this and {foreign - 1:,} more of {self.records:,} records are {what}, "
-                "not Examples; leave out the files that hold them"
+                f"found {what} among the Examples ({self.records - self.examples:,} of "
+                f"{self.records:,} records); leave out the files that hold them"
             )
         else:
             cause = f"the records are {what}, not Examples; `ingest head` shows what they hold"

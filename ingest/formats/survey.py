@@ -1,4 +1,4 @@
-"""Going through records to learn their schema, and holding later records to it."""
+"""Going through records to learn their schema."""
 
 from __future__ import annotations
 
@@ -23,12 +23,11 @@ class Key(NamedTuple):
 
 
 class Values(NamedTuple):
-    """All of one feature's values of one dtype in a chunk, and the row that each is from."""
+    """All of one feature's values of one dtype in a chunk."""
 
     key: Key
     dtype: str
     column: Dense | Spans
-    rows: Array
 
 
 def as_example(record: bytes) -> Any:
@@ -119,7 +118,7 @@ class Survey:
             values = np.empty((len(rows), 2), np.int64) if is_text else np.empty(len(rows), dtype)
             kernels.example.decode_lists(group, kind, address_of(values))
             column = Spans(values, records.owners[rows]) if is_text else Dense(values)
-            yield Values(keys[number], dtype, column, rows)
+            yield Values(keys[number], dtype, column)
 
     def _scan(self, records: Spans, keep_notes: bool) -> tuple[Spans, int]:
         """Run the kernel. Returns the records, rewritten where they had to be, and the notes used."""
@@ -174,9 +173,7 @@ class Survey:
             )
         examples, protobuf, raw = self._classes.tolist()
         features, lists = sections
-        return Schema(
-            examples + protobuf + raw, features, lists, protobuf, raw, self.foreign_place
-        )
+        return Schema(examples + protobuf + raw, features, lists, protobuf, raw, self.foreign_place)
 
 
 def survey(chunks: Iterable[Spans]) -> Schema:
@@ -185,39 +182,3 @@ def survey(chunks: Iterable[Spans]) -> Schema:
     for chunk in chunks:
         found.add(chunk)
     return found.schema()
-
-
-class SchemaGuard:
-    """Finds a record that holds more than `schema` knows of. Any thread may call it.
-
-    A change of kind or length is left to the parser, which refuses it.
-    """
-
-    def __init__(self, schema: Schema) -> None:
-        self._schema, self._keys = schema, _KeyTables()
-        self._keys.add(Key(False, name) for name in schema.features)
-        self._keys.add(Key(True, name) for name in schema.feature_lists)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._schema,)
-
-    def check(self, records: Spans) -> tuple[int, InvalidArgumentError | None]:
-        """The number of records before the first such one, and that one's error."""
-        row, tables = -1, self._keys.tables
-        while (row := kernels.survey.find_unknown(records.table, row + 1, tables)) < len(records):
-            if cause := self._objection(as_example(records.slice(row, row + 1).rows()[0])):
-                place = records.place(row)
-                return row, InvalidArgumentError(f"{place}: {cause}" if place else cause)
-        return len(records), None
-
-    def _objection(self, example: Any) -> str | None:
-        if example is None:
-            return "the record is not an Example; `ingest head` shows what it holds"
-        for key in _keys_of(example):
-            if key not in self._keys.numbers:
-                return (
-                    f"feature{' list' * key.is_list} {key.name!r} is not in the "
-                    f"{self._schema.records:,} records that the schema was inferred from; "
-                    "use parse(ingest.infer_schema(files)), which reads them all"
-                )
-        return None

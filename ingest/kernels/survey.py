@@ -158,20 +158,3 @@ def survey(
             tally[2] += count
         used = needed if keep_notes else 0
     return len(records), DONE, used
-
-
-@kernel("int64(int64[:, ::1], int64, int64[:, :, ::1])")
-def find_unknown(records: Any, first: int, tables: Any) -> int:
-    """The first row from `first` on that has an unknown key or field, or an unusual encoding."""
-    for row in range(first, len(records)):
-        data, after = bytes_at(records[row, 0], records[row, 1]), 0
-        while after < len(data):
-            tag, at, after = read_field(data, after, len(data))
-            if tag != FIELD_1 and tag != FIELD_2:
-                return row
-            keys = tables[(tag >> 3) - 1]
-            while at < after:
-                number, _, at = _read_entry(data, at, after, keys)
-                if number < 0:
-                    return row
-    return len(records)

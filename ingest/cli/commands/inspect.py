@@ -1,0 +1,55 @@
+"""`ingest inspect`."""
+
+from __future__ import annotations
+
+import click
+
+from ingest.cli import options
+from ingest.cli.inputs import find_inputs
+from ingest.cli.layout import format_code, format_report
+from ingest.cli.progress import progress
+from ingest.cli.report import build_report
+from ingest.cli.text import echo, echo_json
+from ingest.inspection import survey_files
+from ingest.storage.urls import StorageOptions
+
+
+@click.command("inspect")
+@options.files
+@click.option(
+    "-n", "count", type=click.IntRange(1), metavar="N", help="Read only the first N records."
+)
+@options.as_json
+@click.option("--code", is_flag=True, help="Print the features dict, as Python.")
+@options.storage_options
+def command(
+    files: tuple[str, ...],
+    count: int | None,
+    as_json: bool,
+    code: bool,
+    storage_options: StorageOptions,
+) -> None:
+    """Describe records and each of their features.
+
+    FILES are TFRecord files, a written directory, or one cache file.
+
+    \b
+    Examples:
+      ingest inspect 'data/train-*'
+      ingest inspect train.tfrecord --code > features.py
+    """
+    if as_json and code:
+        raise click.UsageError("give either --json or --code")
+    inputs = find_inputs(files, storage_options)
+    with progress("Reading records", count) as advance:
+        if code:
+            urls = [file.url for file in inputs.files]
+            schema = survey_files(urls, storage_options, count, advance)
+        else:
+            report = build_report(inputs, count, advance)
+    if code:
+        echo(format_code(*schema.specs()))
+    elif as_json:
+        echo_json(report, indent=2)
+    else:
+        echo(format_report(report))

@@ -1,0 +1,89 @@
+"""The files that a command was given, and their records."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ingest.engine.node import UNLIMITED
+from ingest.errors import DataLossError
+from ingest.formats.tfrecord import TFRecordFormat
+from ingest.inspection import record_chunks
+from ingest.storage.files import StoredFile
+from ingest.storage.listing import expand
+from ingest.storage.urls import StorageOptions, as_url, filesystem, is_local, naming_errors, redact
+from ingest.values.spans import Spans
+
+_PROBE_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A TFRecord file. `promised` is the number of records that a manifest gives for it."""
+
+    url: str
+    options: StorageOptions
+    promised: int | None = None
+
+    @property
+    def name(self) -> str:
+        return redact(self.url)
+
+    def chunks(self) -> Iterator[Spans]:
+        count = 0
+        for chunk in record_chunks(self.url, self.options):
+            count += len(chunk)
+            yield chunk
+        if self.promised not in (None, count):
+            raise DataLossError(
+                f"the manifest lists {self.promised:,} records, but the shard holds {count:,}",
+                self.name,
+            )
+
+    def is_stream(self) -> bool:
+        """Whether it can be read only once, as a pipe can."""
+        return is_local(self.url) and os.path.exists(self.url) and not os.path.isfile(self.url)
+
+    def size(self) -> int | None:
+        with naming_errors(self.url):
+            if is_local(self.url):
+                return None if self.is_stream() else os.path.getsize(self.url)
+            fs, path = filesystem(self.url, self.options)
+            size: int | None = fs.size(path)
+            return size
+
+    def compression(self) -> str | None:
+        if self.is_stream():
+            return None
+        decoder = TFRecordFormat(None).open(StoredFile(self.url, self.options), _PROBE_BYTES, None)
+        decoder.close()
+        return decoder.compression
+
+
+@dataclass(frozen=True)
+class Inputs:
+    files: list[InputFile]
+
+    def chunks_by_file(
+        self, count: int | None = None, skip: int = 0
+    ) -> Iterator[tuple[InputFile, Spans]]:
+        """`count` records after the first `skip`. Nothing behind them can raise."""
+        left = UNLIMITED if count is None else count
+        for file in self.files if left else ():
+            for chunk in file.chunks():
+                passed = min(skip, len(chunk))
+                taken = min(left, len(chunk) - passed)
+                skip, left = skip - passed, left - taken
+                if taken:
+                    yield file, chunk.slice(passed, passed + taken)
+                if not left:
+                    return
+
+    def chunks(self, count: int | None = None, skip: int = 0) -> Iterator[Spans]:
+        return (chunk for _, chunk in self.chunks_by_file(count, skip))
+
+
+def find_inputs(names: tuple[str, ...], options: StorageOptions) -> Inputs:
+    """The files that `names` stand for: paths, URLs, patterns or written directories."""
+    return Inputs([InputFile(url, options) for url in expand(map(as_url, names), options)])
