@@ -1,0 +1,1 @@
+"""A corpus: shards of records, and the manifest that says what they hold."""
