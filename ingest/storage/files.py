@@ -1,13 +1,27 @@
-"""A stored file, read as a stream of bytes from any offset."""
+"""A stored file, read as a stream of bytes from any offset or as a batch of ranges."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from ingest.errors import FailedPreconditionError
-from ingest.storage.urls import StorageOptions, filesystem, is_local, naming_errors, redact
+from ingest.storage.credentials import identity
+from ingest.storage.failures import changed
+from ingest.storage.local import LocalStream
+from ingest.storage.ranges import LocalRanges, Ranges, RemoteRanges
+from ingest.storage.transfers import Transfers
+from ingest.storage.urls import CONNECTIONS, StorageOptions, is_local, naming_errors, redact
+from ingest.values.dtypes import Array
+
+if TYPE_CHECKING:
+    from ingest.storage.backends import Version
+    from ingest.storage.remote import RemoteStream
+
+T = TypeVar("T")
 
 
 class ByteStream(Protocol):
@@ -18,52 +32,126 @@ class ByteStream(Protocol):
 
 
 class StoredFile:
-    """One version of a file. `version` is learned at the first open, and checked at later ones."""
+    """One version of a file. `version` is learned at the first use, and checked at later ones.
 
-    def __init__(self, url: str, options: StorageOptions = None, version: str | None = None):
+    A local file's version is its size, which a copy keeps; its content is checked by the ledger
+    of `transfers`.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        options: StorageOptions = None,
+        version: str | None = None,
+        transfers: Transfers | None = None,
+    ) -> None:
         self.url, self.options, self.version = url, options, version
         self.name = redact(url)
+        self._path = url.removeprefix("file://")
+        self._transfers = transfers or Transfers()
+        self._status: tuple[int, str] | None = None
+        self._was_opened = False
+        self._remote: RemoteStream | None = None
+
+    @property
+    def size(self) -> int:
+        return self._look()[0]
+
+    @property
+    def stamp(self) -> str:
+        """The size with the modification time or ETag: it differs once the file is replaced."""
+        return self._look()[1]
+
+    def _look(self) -> tuple[int, str]:
+        if self._status is None:
+            with naming_errors(self.url, self.options):
+                if is_local(self._path):
+                    self._note_local(os.stat(self._path))
+                else:
+                    RemoteRanges(self.url, self.options, self._note_remote).learn_size()
+        assert self._status is not None
+        return self._status
+
+    def _agree(self, version: str) -> None:
+        if self.version not in (None, version):
+            raise changed(self.url)
+        self.version = version
+
+    def _note_local(self, status: os.stat_result) -> None:
+        if stat.S_ISDIR(status.st_mode):
+            raise IsADirectoryError
+        found = status.st_size, f"{status.st_size} {status.st_mtime_ns}"
+        if self._status not in (None, found):
+            raise changed(self.url)
+        self._agree(str(status.st_size))
+        self._status = found
 
     def open(self, offset: int = 0) -> ByteStream:
-        with naming_errors(self.url):
-            stream, version = (
-                self._open_local(offset) if is_local(self.url) else self._open_remote(offset)
-            )
-        if self.version not in (None, version):
+        with naming_errors(self.url, self.options):
+            return self._open_local(offset) if is_local(self._path) else self._open_remote(offset)
+
+    def _open_local(self, offset: int) -> ByteStream:
+        ledger, path = self._transfers.ledger, self._path
+        earlier = ledger.seen[path] if self._was_opened else ledger.promised(path)
+        stream = LocalStream(path, offset, ledger, earlier)
+        self._was_opened = True
+        try:
+            self._agree(str(stream.size))
+        except BaseException:
             stream.close()
-            raise FailedPreconditionError(f"{self.name} has changed since it was first read")
-        self.version = version
+            raise
         return stream
 
-    def _open_local(self, offset: int) -> tuple[ByteStream, str]:
-        file = open(self.url, "rb", buffering=0)  # noqa: SIM115
-        status = os.fstat(file.fileno())
-        if offset and stat.S_ISREG(status.st_mode):
-            file.seek(offset)
-        return file, f"{status.st_size}"
+    def _open_remote(self, offset: int) -> ByteStream:
+        stream = self._remote = self._transfers.stream(self.url, self.options, offset)
+        try:
+            version = stream.wait_until_open()
+            self._agree(version)
+            if not self._transfers.ledger.admits(identity(self.url), version):
+                raise changed(self.url)
+        except BaseException:
+            stream.close()
+            raise
+        return stream
 
-    def _open_remote(self, offset: int) -> tuple[ByteStream, str]:
-        fs, path = filesystem(self.url, self.options)
-        fs.invalidate_cache()
-        size = fs.size(path)
-        return _RangeStream(self, offset, size), f"{size}"
+    def interrupt(self) -> None:
+        """From another thread, end the download that a reader may be waiting for."""
+        if self._remote:
+            self._remote.close()
+
+    def open_ranges(self) -> Ranges:
+        """Random access to this version of the file."""
+        with naming_errors(self.url, self.options):
+            if is_local(self._path):
+                return LocalRanges(self._path, self._note_local)
+            return RemoteRanges(self.url, self.options, self._note_remote)
+
+    def read_ranges(self, ranges: Iterable[tuple[int, int]]) -> list[Array]:
+        """Do as `Ranges.read_ranges` does, with the file open only meanwhile."""
+        with contextlib.closing(self.open_ranges()) as opened:
+            return opened.read_ranges(ranges)
+
+    def _note_remote(self, version: Version, size: int | None) -> None:
+        self._agree(str(version))
+        if size is not None:
+            self._status = size, f"{size} {version.tag}"
 
 
-class _RangeStream:
-    def __init__(self, file: StoredFile, offset: int, size: int) -> None:
-        self._fs, self._path = filesystem(file.url, file.options)
-        self._offset, self._size = offset, size
+def stamp(url: str, options: StorageOptions) -> str:
+    return StoredFile(url, options).stamp
 
-    def readinto(self, target: memoryview, /) -> int:
-        stop = min(self._size, self._offset + len(target))
-        if stop <= self._offset:
-            return 0
-        data = self._fs.cat_file(self._path, start=self._offset, end=stop)
-        if len(data) != stop - self._offset:
-            raise OSError(f"asked for {stop - self._offset} bytes, but got {len(data)}")
-        target[: len(data)] = data
-        self._offset = stop
-        return len(data)
 
-    def close(self) -> None:
-        pass
+def for_each_url(function: Callable[[str], T], urls: Sequence[str]) -> list[T]:
+    """`function` of each URL, in order, with the round trips of remote ones overlapped."""
+    if len(urls) < 2 or all(map(is_local, urls)):
+        return list(map(function, urls))
+    pool = ThreadPoolExecutor(CONNECTIONS // 2, "ingest")
+    try:
+        # The first call sets up the client that the others share.
+        return [function(urls[0]), *pool.map(function, urls[1:])]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def stamps(urls: Sequence[str], options: StorageOptions) -> list[str]:
+    return for_each_url(lambda url: stamp(url, options), urls)

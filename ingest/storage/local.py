@@ -1,0 +1,89 @@
+"""A local file as a stream that notices when the file changes under it."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from crc32c import crc32c
+
+from ingest.storage.failures import changed
+from ingest.storage.ledger import UNTRACKED, Ledger, Seen
+
+# File times are too coarse to show a quick rewrite, so this little is compared in any case.
+_ALWAYS_COMPARED = 4 << 20
+
+
+def stamp_of(status: os.stat_result) -> int:
+    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+
+
+class LocalStream:
+    """New times alone are no change: the size and the bytes read so far decide.
+
+    `earlier` is what the file must still be. Pipes and devices have no version.
+    """
+
+    def __init__(self, path: str, offset: int, ledger: Ledger, earlier: Seen | None) -> None:
+        self._path, self._offset, self._ledger = path, offset, ledger
+        self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+        try:
+            status = os.fstat(self._file.fileno())
+            self.size, self._modified = status.st_size, status.st_mtime_ns
+            self._seen = Seen(stamp_of(status), self.size)
+            self._is_versioned = stat.S_ISREG(status.st_mode) and self.size > 0
+            self._take_over(earlier)
+            if offset:
+                self._file.seek(offset)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def _take_over(self, earlier: Seen | None) -> None:
+        known = earlier or self._ledger.seen.get(self._path)
+        is_same = known is not None and known[:2] == self._seen[:2]
+        if earlier and (not is_same or 0 < earlier.checked <= _ALWAYS_COMPARED):
+            self._compare(earlier, self.size)
+        if known and (earlier or is_same):
+            self._seen = known._replace(stamp=self._seen.stamp)
+        if self._offset > self._seen.checked:
+            self._seen = self._seen._replace(checked=UNTRACKED)
+        self._ledger.seen[self._path] = self._seen
+
+    def _compare(self, earlier: Seen, size: int) -> None:
+        if size != earlier.size or earlier.checked == UNTRACKED:
+            raise changed(self._path)
+        if earlier.checked:
+            self._file.seek(0)
+            crc, left = 0, earlier.checked
+            while left and (data := self._file.read(min(left, 1 << 20))):
+                crc, left = crc32c(data, crc), left - len(data)
+            if left or crc != earlier.crc:
+                raise changed(self._path)
+            self._file.seek(self._offset)
+
+    def readinto(self, target: memoryview, /) -> int:
+        if not self._is_versioned:
+            return self._file.readinto(target)
+        if self._offset >= self.size:
+            return 0
+        count = self._file.readinto(target)
+        status = os.fstat(self._file.fileno())
+        if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
+            self._compare(self._seen, status.st_size)
+            self._modified = status.st_mtime_ns
+            self._file.seek(self._offset)
+            return self.readinto(target)
+        stamp, size, checked, crc = self._seen
+        start, self._offset = self._offset, self._offset + count
+        if start <= checked < self._offset:
+            crc = crc32c(target[checked - start : count], crc)
+            self._seen = Seen(stamp, size, self._offset, crc)
+            # Another reader of the same file may be further on.
+            other = self._ledger.seen[self._path]
+            if other.stamp != stamp or 0 <= other.checked < self._offset:
+                self._ledger.seen[self._path] = self._seen
+        return count
+
+    def close(self) -> None:
+        self._file.close()
