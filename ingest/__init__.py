@@ -13,6 +13,7 @@ from ingest.formats.features import FixedLenFeature as FixedLenFeature
 from ingest.formats.features import RaggedFeature as RaggedFeature
 from ingest.formats.features import VarLenFeature as VarLenFeature
 from ingest.inspection import *
+from ingest.integrity import *
 from ingest.parsing import *
 from ingest.readers import *
 from ingest.tables import *

@@ -239,3 +239,29 @@ def test_building_and_explaining_read_and_compile_nothing():
     done = python("-c", program)
     assert done.returncode == 0, done.stderr
     assert "align=8" in done.stdout
+
+
+def test_statistics_count_each_stage():
+    records = Dataset.list_files(FIXTURES / "reviews/*").interleave(ingest.TFRecordDataset)
+    iterator = iter(records.filter(lambda record: b"review 7" in record).batch(4).prefetch(1))
+    list(iterator)
+    stages = {stage.name: stage for stage in iterator.stats().stages}
+    counts = {"your code": 3, "Batch": 3, "Filter": 11, "ReadFile": 100, "ListFiles": 4}
+    assert {name: stages[name].elements for name in counts} == counts
+    assert f"bottleneck: {iterator.stats().bottleneck.name}" in str(iterator.stats())
+
+
+def test_statistics_name_the_stage_that_takes_the_time(monkeypatch):
+    clock = [1.0]
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+
+    def spend(seconds):
+        clock[0] += seconds
+        return True
+
+    iterator = iter(Dataset.range(10).map(lambda x: spend(1)).filter(lambda x: spend(3)))
+    for _ in iterator:
+        spend(2)
+    times = [(stage.name, stage.busy, stage.waiting) for stage in iterator.stats().stages]
+    assert times == [("your code", 20, 40), ("Filter", 30, 10), ("Map", 10, 0), ("Range", 0, 0)]
+    assert iterator.stats().bottleneck.name == "Filter"

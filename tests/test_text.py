@@ -109,7 +109,12 @@ def test_a_cut_gzip_gives_no_partial_line(saved):
 
 @pytest.mark.parametrize("ending", [b"", b"\nmore\n"])
 def test_a_line_over_the_limit_is_refused(saved, monkeypatch, ending):
-    monkeypatch.setattr(line_format, "SIZE_LIMIT", 3_000_000)
+    monkeypatch.setattr(line_format, "SIZE_LIMIT", 7_000_000)
+    monkeypatch.setattr(line_format, "_LONG_LINE", 1000)
+    long_lines = ["x" * 6_000_000, "y" * 7_000_000]
+    for encoding in "utf-16", None:
+        path = saved("\n".join(long_lines).encode(encoding or "ascii"))
+        assert list(map(len, TextLineDataset(path, encoding=encoding))) == [6_000_000, 7_000_000]
     good, error = until_error(TextLineDataset(saved(b"a\n" + b"x" * 9_000_000 + ending)))
     assert good == [b"a"]
     assert "longer than the limit" in str(error)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ingest.engine.statistics import Meter
 from ingest.storage.blocks import BLOCK_BYTES
 from ingest.storage.urls import StorageOptions
 
@@ -99,6 +100,7 @@ class Context:
     skip_damage: bool = False
     # Told of each node that is opened with this context, or with one derived from it.
     watchers: tuple[Callable[[Any, Context], None], ...] = ()
+    meter: Meter = field(default_factory=Meter)
     shared: dict[str, Any] = field(default_factory=lambda: {"damage": []})
 
     def on_delivery(self, *actions: Action) -> None:
@@ -106,6 +108,12 @@ class Context:
         if not self.probing:
             for action in actions:
                 self.scope.on_delivery(action)
+
+    def metered(self, meter: Meter) -> Context:
+        # Every cursor does this, and `replace` would double the cost of a small inner dataset.
+        context = object.__new__(Context)
+        context.__dict__.update(self.__dict__, meter=meter)
+        return context
 
     def ahead(self) -> Context:
         """The context for an input that is read ahead."""

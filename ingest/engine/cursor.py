@@ -27,6 +27,7 @@ class Cursor:
 
     def __init__(self, node: Node, context: Context, position: Position | None = None) -> None:
         self._node, self._context = node, context
+        self._meter = context.meter.for_input(node)
         self._reader: Reader | None = None
         self._chunks: deque[tuple[Column, int, Position]] = deque()
         self._taken = 0  # of the first chunk
@@ -55,10 +56,8 @@ class Cursor:
         state, replayed = self._last
         try:
             if self._reader is None:
-                for watch in self._context.watchers:
-                    watch(self._node, self._context)
-                self._reader = self._node.open(self._context, state)
-            chunk = self._reader.read(min(demand + replayed, UNLIMITED))
+                self._reader = self._meter.timed(self._open, state)
+            chunk = self._meter.timed(self._reader.read, min(demand + replayed, UNLIMITED))
             if chunk is None and replayed:
                 self.close()
                 raise FailedPreconditionError("the data ends before the saved position")
@@ -70,11 +69,18 @@ class Cursor:
             self.close()
             return
         count = len(chunk)
+        self._meter.elements += count
+        self._meter.bytes += chunk.nbytes
         if count > replayed:
             rest = chunk.slice(replayed, count) if replayed else chunk
             self._chunks.append((rest, count - replayed, self._last))
             self.in_hand += count - replayed
         self._last = self._reader.state(), max(replayed - count, 0)
+
+    def _open(self, state: Any) -> Reader:
+        for watch in self._context.watchers:
+            watch(self._node, self._context)
+        return self._node.open(self._context.metered(self._meter), state)
 
     def take(self, count: int) -> Column:
         """Remove `count` rows, at least one, from those in hand."""

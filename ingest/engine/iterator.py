@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +18,7 @@ from ingest.engine.context import Context, Scope
 from ingest.engine.cursor import END, advanced
 from ingest.engine.node import UNLIMITED, Node
 from ingest.engine.randomness import draw_epochs
+from ingest.engine.statistics import Meter, Statistics
 from ingest.engine.traversal import Traversal
 
 # Elements are made this many bytes at a time: memory just freed is reused while it is in cache.
@@ -37,12 +39,17 @@ class DatasetIterator(Iterator[Any]):
     def __init__(self, plan: Node, context: Context | None = None, epoch: int | None = None):
         self._plan, self._context = plan, context or Context()
         self._lock = threading.RLock()
+        self._meter = Meter()
+        self._first_use: float | None = None
+        self._last_use = 0.0
         self.damage: list[Any] = []
         self._start((draw_epochs(plan, epoch), None))
 
     def _start(self, state: Any) -> None:
         self._scope = Scope()
-        context = replace(self._context, scope=self._scope, shared={"damage": self.damage})
+        context = replace(
+            self._context, scope=self._scope, meter=self._meter, shared={"damage": self.damage}
+        )
         self._traversal = Traversal(self._plan, context, state)
         self._elements: Iterator[Any] = iter(())
         # The position before the elements that have been made, and how many they were.
@@ -57,9 +64,16 @@ class DatasetIterator(Iterator[Any]):
             return element
         with self._lock:
             while (element := next(self._elements, _NOTHING)) is _NOTHING:
-                if self._closed or not self._make_elements():
+                if self._closed or not self._timed_elements():
                     raise StopIteration
         return element
+
+    def _timed_elements(self) -> bool:
+        self._first_use = self._first_use or time.perf_counter()
+        found = self._meter.timed(self._make_elements)
+        self._meter.elements += self._made
+        self._last_use = time.perf_counter()
+        return found
 
     def _make_elements(self) -> bool:
         if self._process != os.getpid() or not self._release.alive:
@@ -101,6 +115,12 @@ class DatasetIterator(Iterator[Any]):
             restored = checkpoint.load(self._plan, state)
             self._release()
             self._start(restored)
+
+    def stats(self) -> Statistics:
+        """Each stage's elements, bytes, busy and waiting time so far, and the bottleneck."""
+        is_over = self._closed or self._position == END
+        now = self._last_use if is_over else time.perf_counter()
+        return Statistics.of(self._meter, now - (self._first_use or now))
 
     def close(self) -> None:
         """End the threads and close the files. `get_state` still gives the place reached."""

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ingest.engine.context import Action, Context
 from ingest.engine.cursor import Cursor, Position
 from ingest.engine.node import Node, Reader
+from ingest.engine.statistics import waiting
 from ingest.values.columns import Column
 
 # A thread inside a long user function or request is left to end by itself, so Ctrl-C answers.
@@ -119,7 +120,7 @@ class ReadAhead(Reader):
             self._inline_reads -= 1
             item = self._produce(demand)
         else:
-            item = self._wait_for_item(demand)
+            item = waiting(self._wait_for_item, demand)
         self._position = item.position
         self._context.on_delivery(*item.actions)
         if isinstance(item.result, BaseException):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ingest.engine.context import Action, Context, Settings
 from ingest.engine.cursor import Cursor, Position, advanced
 from ingest.engine.node import UNLIMITED, Node, Reader
+from ingest.engine.statistics import waiting
 from ingest.engine.threads import Workers, result_of
 from ingest.values.columns import Column
 
@@ -129,7 +130,12 @@ class Transform(Reader):
         return self._work(chunk), time.perf_counter() - start
 
     def _deliver(self, task: _Task) -> Column:
-        outcome, seconds = result_of(task.future) if task.future else self._timed(task.chunk)
+        if task.future is None:
+            outcome, seconds = self._timed(task.chunk)
+        else:
+            outcome, seconds = waiting(result_of, task.future)
+            self._context.meter.busy += seconds
+            self._context.meter.threads = self._threads
         self._context.on_delivery(*task.actions)
         self._error = outcome.error
         consumed, length = outcome.used + (outcome.error is not None), len(task.chunk)

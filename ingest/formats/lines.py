@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +14,9 @@ from ingest import kernels
 from ingest.errors import DataLossError
 from ingest.formats.decoding import MAX_ROWS, SIZE_LIMIT, Decoder, FileFormat
 from ingest.storage.blocks import Blocks
-from ingest.storage.compression import PLAIN, ZLIB, compression_of
+from ingest.storage.compression import PLAIN, ZLIB, compression_of, reopen_content
 from ingest.storage.files import StoredFile
+from ingest.storage.urls import is_local
 from ingest.values.columns import Column, Dense, address_of
 from ingest.values.dtypes import object_array
 from ingest.values.spans import ADDRESS, Spans
@@ -21,6 +24,7 @@ from ingest.values.spans import ADDRESS, Spans
 _LF, _CR = 10, 13
 # A file with a CR and no LF in this many bytes has CR line ends.
 _JUDGED_BYTES = 1 << 20
+_LONG_LINE = 32 << 20
 
 # A lone surrogate stands in for undecodable bytes, so that the error comes at their line.
 codecs.register_error("ingest.mark", lambda error: ("\udfff", error.end))
@@ -48,8 +52,12 @@ class _LineDecoder(Decoder):
         start = (*common[:2], 0, common[3]) if common and text.encoding else common
         super().__init__(file, text.compression, block_bytes, start)
         if text.encoding:
-            self.blocks = Blocks(_Recoder(self.blocks, text.encoding), file.name, block_bytes)
-            self.blocks.skip_to(common[2] if common else 0)
+            self.blocks = self._recoded(self.blocks, common[2] if common else 0)
+
+    def _recoded(self, content: Blocks, offset: int) -> Blocks:
+        blocks = Blocks(_Recoder(content, str(self._encoding)), self.file.name, content.block_bytes)
+        blocks.skip_to(offset)
+        return blocks
 
     def state(self) -> Any:
         return super().state(), self._terminator
@@ -67,10 +75,30 @@ class _LineDecoder(Decoder):
             count, size = kernels.lines.split(blocks.data, self._terminator, table)
             if count:
                 return self._deliver(table[:count].copy(), size)
-            if len(blocks.data) > SIZE_LIMIT:
-                raise DataLossError("the line is longer than the limit of 2 GiB")
-            if not blocks.extend(min(2 * len(blocks.data), SIZE_LIMIT + 1)):
+            held = len(blocks.data)
+            if not blocks.extend(2 * held if held < _LONG_LINE else self._measure_line(held)):
                 return self._last_line()
+
+    def _measure_line(self, held: int) -> int:
+        """Room for the next line, found by a second reader that keeps none of it."""
+        length = held
+        if is_local(self.file.url) and not os.path.isfile(self.file.url):
+            wanted = min(2 * held, SIZE_LIMIT + 1)  # a pipe can be read only once
+        else:
+            offset = self.blocks.offset + held
+            start = 0 if self._encoding else offset
+            ahead = reopen_content(self.file, self.compression, start, self.blocks.block_bytes)
+            with contextlib.closing(ahead):
+                ahead = self._recoded(ahead, offset) if self._encoding else ahead
+                while length <= SIZE_LIMIT and len(data := ahead.read(SIZE_LIMIT)):
+                    end = data.tobytes().find(self._terminator or _LF)
+                    length += len(data) if end < 0 else end
+                    if end >= 0:
+                        break
+            wanted = length + 1
+        if length > SIZE_LIMIT:
+            raise DataLossError("the line is longer than the limit of 2 GiB")
+        return wanted
 
     def _judge_start(self) -> int:
         """Drop a byte order mark, and return the byte that ends this file's lines."""
