@@ -23,20 +23,15 @@ from ingest.values.specs import Spec, TensorSpec
 
 
 class Parser(ABC):
-    """Features, checked and laid out for the kernels."""
+    """Turns records into columns of values. A record takes about `row_bytes` in those."""
 
     row_bytes: int
-    # Whether a batch of its results is anything but those results stacked.
-    pads: bool
 
     @abstractmethod
     def spec(self) -> Any: ...
 
     @abstractmethod
     def _parse(self, records: Spans) -> tuple[Struct, str | None]: ...
-
-    @abstractmethod
-    def _pad(self, parsed: Any, splits: Array) -> Column: ...
 
     def parse(self, records: Spans) -> tuple[Column, InvalidArgumentError | None]:
         """The features of the records before the first that does not fit, and that one's error."""
@@ -47,8 +42,8 @@ class Parser(ABC):
         return parsed, InvalidArgumentError(f"{place}: {cause}" if place else cause)
 
     def batch(self, parsed: Column, splits: Array) -> Column:
-        """The column of the batches between `splits`, each padded to its longest sequence."""
-        return self._pad(parsed, splits) if self.pads else Lists(parsed, splits)
+        """The column of the batches between `splits`."""
+        return Lists(parsed, splits)
 
 
 class _Part:
@@ -107,7 +102,10 @@ class _Part:
                 raise Misfit(misfit.row, f"{self._reader.noun} {name!r}: {misfit.cause}") from None
         return built
 
-    def pad(self, parsed: Any, splits: Array) -> Struct:
+    def batch(self, parsed: Any, splits: Array) -> Column:
+        """The batches between `splits`, each padded to its longest sequence."""
+        if not self.padded:
+            return Lists(parsed, splits)
         columns: list[Column] = []
         for result, column in zip(self.results.values(), parsed.columns, strict=True):
             if result.padding is None:
@@ -126,7 +124,7 @@ class ExampleParser(Parser):
         if not features:
             raise InvalidArgumentError("features must be a dict with at least one feature")
         self._no_lists = FeatureListReader([], complete) if complete else None
-        self.row_bytes, self.pads = self._features.row_bytes, bool(self._features.padded)
+        self.row_bytes = self._features.row_bytes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._features.features, self._no_lists is not None)
@@ -145,8 +143,8 @@ class ExampleParser(Parser):
                 return parsed.slice(0, rows), stray
         return parsed, cause
 
-    def _pad(self, parsed: Any, splits: Array) -> Column:
-        return self._features.pad(parsed, splits)
+    def batch(self, parsed: Any, splits: Array) -> Column:
+        return self._features.batch(parsed, splits)
 
 
 class SequenceParser(Parser):
@@ -164,7 +162,6 @@ class SequenceParser(Parser):
             raise InvalidArgumentError("context_features and sequence_features are both empty")
         self._complete = complete
         self.row_bytes = self._context.row_bytes + self._lists.row_bytes
-        self.pads = bool(self._context.padded or self._lists.padded)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._context.features, self._lists.features, self._complete)
@@ -186,9 +183,9 @@ class SequenceParser(Parser):
         )
         return Struct((None,) * 3, [context.slice(0, rows), lists, lengths], rows), earlier or cause
 
-    def _pad(self, parsed: Any, splits: Array) -> Column:
+    def batch(self, parsed: Any, splits: Array) -> Column:
         context, lists, lengths = parsed.columns
-        parts = [self._context.pad(context, splits), self._lists.pad(lists, splits)]
+        parts = [self._context.batch(context, splits), self._lists.batch(lists, splits)]
         return Struct(parsed.like, [*parts, Lists(lengths, splits)], len(splits) - 1)
 
 

@@ -1,15 +1,14 @@
-"""Parsing Examples in a pipeline."""
+"""Parsing records in a pipeline."""
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ingest.engine.context import Context
-from ingest.engine.node import TUNING, Learn, Reader, Unary
+from ingest.engine.node import TUNING, UNLIMITED, Learn, Reader, Unary
 from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
 from ingest.formats.example import Parser, records_in
@@ -45,7 +44,7 @@ class Parse(Unary):
             self.input,
             context,
             state,
-            functools.partial(parse_chunk, parser),
+            _Parsing(parser).parse,
             threads=context.settings.cores,
             user_code=False,
             align=self.align or 1,
@@ -55,6 +54,19 @@ class Parse(Unary):
     def _parser(self, context: Context) -> Parser | None:
         features = self.features
         return features.parser(context) if isinstance(features, Inference) else features
+
+
+class _Parsing:
+    """Takes fewer rows at a time after an error, which wastes the work on the rows behind it."""
+
+    def __init__(self, parser: Parser | None) -> None:
+        self._parser, self._rows = parser, UNLIMITED
+
+    def parse(self, chunk: Column) -> Outcome:
+        rows = self._rows
+        outcome = parse_chunk(self._parser, chunk.slice(0, rows) if rows < len(chunk) else chunk)
+        self._rows = 2 * outcome.used + 16 if outcome.error else max(rows, 4 * outcome.used)
+        return outcome
 
 
 def parse_chunk(parser: Parser | None, chunk: Column) -> Outcome:

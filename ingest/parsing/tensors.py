@@ -1,0 +1,168 @@
+"""Arrays to and from bytes, and sparse values to arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ingest.engine.node import check_count
+from ingest.errors import InvalidArgumentError
+from ingest.formats.decoding import SIZE_LIMIT
+from ingest.values.composite import SparseTensor
+from ingest.values.dtypes import STRING, Array, as_dtype, dtype_name, filled, object_array, to_array
+
+# For each dtype: its number, the field that may list its values, and the dtype of those.
+_LAYOUTS = {
+    np.dtype(name): layout
+    for name, layout in {
+        "float32": (1, "floats", "float32"),
+        "float64": (2, "doubles", "float64"),
+        "int32": (3, "small_ints", "int32"),
+        "uint8": (4, "small_ints", "uint8"),
+        "int16": (5, "small_ints", "int16"),
+        "int8": (6, "small_ints", "int8"),
+        "object": (7, "strings", "object"),
+        "complex64": (8, "complex64_parts", "float32"),
+        "int64": (9, "int64s", "int64"),
+        "bool": (10, "bools", "bool"),
+        "uint16": (17, "small_ints", "uint16"),
+        "complex128": (18, "complex128_parts", "float64"),
+        "float16": (19, "float16_bits", "uint16"),
+        "uint32": (22, "uint32s", "uint32"),
+        "uint64": (23, "uint64s", "uint64"),
+    }.items()
+}
+
+
+def one_string(value: Any, name: str) -> bytes:
+    """`value` as bytes, if it is one string."""
+    value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+    if not isinstance(value, (bytes, bytearray, memoryview)):
+        raise InvalidArgumentError(f"{name} must be bytes, not {type(value).__name__}")
+    return bytes(value)
+
+
+def decode_raw(
+    input_bytes: Any,
+    out_type: Any,
+    little_endian: bool = True,
+    fixed_length: int | None = None,
+    name: str | None = None,
+) -> Array:
+    """The numbers in each string, on a new last axis. `fixed_length` pads or cuts strings."""
+    dtype = as_dtype(out_type)
+    if dtype == STRING:
+        raise InvalidArgumentError("out_type must be a numeric dtype")
+    shape: tuple[int, ...] = ()
+    strings = [input_bytes]
+    if type(input_bytes) is not bytes:
+        array = to_array(input_bytes)
+        if array.size and array.dtype != STRING:
+            raise InvalidArgumentError(f"input_bytes must be bytes, not {array.dtype}")
+        shape, strings = array.shape, array.ravel().tolist()
+    if fixed_length is not None:
+        size = check_count("fixed_length", fixed_length)
+        strings = [string[:size].ljust(size, b"\0") for string in strings]
+    else:
+        size, *others = sorted(set(map(len, strings))) or [0]
+        if others:
+            raise InvalidArgumentError(
+                f"the strings have lengths {size} and {others[-1]}; fixed_length pads them"
+            )
+    if size % dtype.itemsize:
+        raise InvalidArgumentError(f"{size} bytes are not a whole number of {dtype} values")
+    stored = dtype.newbyteorder("<" if little_endian else ">")
+    values = np.frombuffer(b"".join(strings), stored).astype(dtype)
+    return values.reshape(*shape, size // dtype.itemsize)
+
+
+def _layout(dtype: np.dtype[Any]) -> tuple[int, str, str]:
+    if dtype not in _LAYOUTS:
+        raise InvalidArgumentError(f"a serialized tensor cannot hold {dtype}")
+    return _LAYOUTS[dtype]
+
+
+def serialize_tensor(tensor: Any, name: str | None = None) -> bytes:
+    """An array with its shape and dtype, in TensorFlow's encoding."""
+    from ingest.formats.protos.tensor_pb2 import Tensor
+
+    array = to_array(tensor)
+    _require_fit(array.shape, array.dtype)
+    message = Tensor(dtype=_layout(array.dtype.newbyteorder("="))[0])
+    message.shape.SetInParent()
+    for size in array.shape:
+        message.shape.axis.add(size=size)
+    if array.dtype == STRING:
+        message.strings.extend(array.flat)
+    else:
+        message.content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+    serialized: bytes = message.SerializeToString()
+    return serialized
+
+
+def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Any:
+    """The array that `serialize_tensor` encoded, which must have the dtype `out_type`."""
+    from google.protobuf.message import DecodeError
+
+    from ingest.formats.protos.tensor_pb2 import Tensor
+
+    dtype = as_dtype(out_type)
+    try:
+        message = Tensor.FromString(one_string(serialized, "serialized"))
+    except DecodeError:
+        raise InvalidArgumentError("the bytes are not a serialized tensor") from None
+    if message.dtype != _layout(dtype)[0]:
+        names = {layout[0]: dtype_name(known) for known, layout in _LAYOUTS.items()}
+        found = names.get(message.dtype, f"the dtype numbered {message.dtype}")
+        raise InvalidArgumentError(f"expected a tensor of {dtype_name(dtype)}, but found {found}")
+    shape = tuple(axis.size for axis in message.shape.axis)
+    if message.shape.unknown_rank or min(shape, default=0) < 0:
+        raise InvalidArgumentError("the serialized tensor has no definite shape")
+    _require_fit(shape, dtype)
+    try:
+        return _values(message, dtype, math.prod(shape)).reshape(shape)[()]
+    except (ValueError, OverflowError) as error:
+        raise InvalidArgumentError(f"the serialized tensor is malformed: {error}") from None
+
+
+def _require_fit(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    if math.prod(shape) * dtype.itemsize >= SIZE_LIMIT:
+        raise InvalidArgumentError(f"a tensor of shape {shape} is over the limit of 2 GiB")
+
+
+def _values(message: Any, dtype: np.dtype[Any], count: int) -> Array:
+    if content := message.content:
+        if dtype == STRING:
+            raise ValueError("its strings are not in the list of strings")
+        return np.frombuffer(content, dtype.newbyteorder("<")).astype(dtype)
+    _, field, listed_dtype = _LAYOUTS[dtype]
+    items = list(getattr(message, field))
+    listed = object_array(items) if dtype == STRING else np.array(items, listed_dtype).view(dtype)
+    if len(listed) > count:
+        raise ValueError(f"its shape holds {count} values, but it lists {len(listed)}")
+    # A run at the end is stored as one value.
+    values = filled(count, dtype, listed[-1] if len(listed) else None)
+    values[: len(listed)] = listed
+    return values
+
+
+def to_dense(
+    sp_input: SparseTensor,
+    default_value: Any = None,
+    validate_indices: bool = True,
+    name: str | None = None,
+) -> Array:
+    """A SparseTensor as an array. With `validate_indices`, an index may not come twice."""
+    if not isinstance(sp_input, SparseTensor):
+        raise TypeError(f"to_dense takes a SparseTensor, not {type(sp_input).__name__}")
+    dense = sp_input.to_dense(default_value)
+    if validate_indices and len(sp_input.indices) > 1:
+        places = np.sort(
+            np.ravel_multi_index(tuple(sp_input.indices.T), dense.shape), kind="stable"
+        )
+        if len(repeated := places[1:][places[1:] == places[:-1]]):
+            index = list(map(int, np.unravel_index(repeated[0], dense.shape)))
+            raise InvalidArgumentError(f"the sparse index {index} comes more than once")
+    return dense
