@@ -138,7 +138,9 @@ def _judge_runs(window: Array, first: int, crc: int) -> tuple[int, Resumed]:
     runs = list(itertools.islice(_runs(window, first, len(window)), _LOOK_AHEAD_RUNS))
     if runs[0].end == file_end:  # inside a record, a footer would follow
         return first, Resumed.AT_RECORD
-    ends = [run.first for run in runs[1:]] + ([file_end] if file_end else [])
+    ends = [run.first for run in runs[1:]]
+    if file_end and len(runs) < _LOOK_AHEAD_RUNS:
+        ends.append(file_end)
     checked = 0
     for end in ends:
         if _ends_in_checksum(window[checked:end], crc):
