@@ -7,7 +7,7 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ingest.dataset.files import Paths, as_urls
@@ -16,13 +16,13 @@ from ingest.engine.node import check_count
 from ingest.engine.threads import Workers
 from ingest.errors import InvalidArgumentError, NotFoundError, OpError
 from ingest.formats.damage import Damage, read_past_damage
-from ingest.formats.tfrecord import TFRecordFormat
+from ingest.formats.tfrecord import RecordDecoder
 from ingest.storage import listing
-from ingest.storage.blocks import BLOCK_BYTES
 from ingest.storage.compression import PLAIN
 from ingest.storage.files import StoredFile
 from ingest.storage.urls import PathLike, StorageOptions, as_url, is_local, redact
-from ingest.values.columns import Column
+from ingest.values.columns import Column, Dense
+from ingest.values.dtypes import Array
 
 __all__ = ["FileReport", "Verification", "verify", "verify_file"]
 
@@ -30,6 +30,7 @@ _SHARD_NAME = re.compile(
     r"(?P<stem>.*-)(?P<index>\d{1,6})(?P<ending>-of-(?P<count>\d{1,6})(?!\d)[^/]*)"
 )
 _REMOTE_READS = 16
+_BLOCK_BYTES = 2 << 20
 
 
 @dataclass
@@ -97,11 +98,19 @@ def verify(
         return Verification(reports, [url for url, probe in probes.items() if not probe.result()])
 
 
+class _Checker(RecordDecoder):
+    """Spares the cost of keeping each record's memory alive, since none is looked at."""
+
+    def chunk(self, block: Array, table: Array) -> Column:
+        return Dense(table)
+
+
 def _check(url: str, options: StorageOptions, stopped: threading.Event) -> FileReport:
     report = FileReport(redact(url))
     try:
-        with contextlib.closing(_sound_chunks(url, options, report)) as chunks:
-            for _ in chunks:
+        decoder = _Checker(StoredFile(url, options), None, _BLOCK_BYTES, None)
+        with contextlib.closing(decoder):
+            for _ in _sound_chunks(decoder, report):
                 if stopped.is_set():
                     break
     except OpError as error:
@@ -109,22 +118,18 @@ def _check(url: str, options: StorageOptions, stopped: threading.Event) -> FileR
     return report
 
 
-def _sound_chunks(
-    url: str, options: StorageOptions, report: FileReport
-) -> Generator[Column, None, None]:
+def _sound_chunks(decoder: RecordDecoder, report: FileReport) -> Iterator[Column]:
     """The sound records of a file. `report` keeps up with what has been read."""
-    file = StoredFile(url, options)
-    with contextlib.closing(TFRecordFormat(None).open(file, BLOCK_BYTES, None)) as decoder:
-        report.compression = decoder.compression
-        while True:
-            chunk, damage = read_past_damage(decoder)
-            report.size = decoder.blocks.offset
-            if damage:
-                report.damage.append(damage)
-            if chunk is None:
-                return
-            report.records += len(chunk)
-            yield chunk
+    report.compression = decoder.compression
+    while True:
+        chunk, damage = read_past_damage(decoder)
+        report.size = decoder.blocks.offset
+        if damage:
+            report.damage.append(damage)
+        if chunk is None:
+            return
+        report.records += len(chunk)
+        yield chunk
 
 
 def _other_shards(urls: Iterable[str]) -> Iterator[str]:

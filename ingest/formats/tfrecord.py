@@ -18,6 +18,7 @@ from ingest.formats.framing import masked_crc as masked_crc
 from ingest.formats.resynchronise import pass_damaged_record
 from ingest.storage.compression import GZIP, PLAIN, ZLIB, check_stream, compression_of
 from ingest.storage.files import StoredFile
+from ingest.values.columns import Column
 from ingest.values.dtypes import Array
 from ingest.values.spans import LENGTH, OFFSET, Spans, file_number
 
@@ -35,17 +36,18 @@ class TFRecordFormat(FileFormat):
             )
 
     def open(self, file: StoredFile, block_bytes: int, state: Any) -> Decoder:
-        return _RecordDecoder(file, self.compression, block_bytes, state)
+        return RecordDecoder(file, self.compression, block_bytes, state)
 
     def skips_damage(self) -> bool:
         return self.on_corrupt == "skip"
 
 
-class _RecordDecoder(Decoder):
+class RecordDecoder(Decoder):
     def __init__(self, file: StoredFile, named: str | None, block_bytes: int, state: Any) -> None:
         self._named = named
         # How many bytes to frame at once. Work past a bad record is wasted, so damage shrinks it.
         self._span = self._full_span = 2 * block_bytes
+        self._mean_size = FRAMING_BYTES
         self._stream_is_sound = False
         super().__init__(file, named, block_bytes, state)
 
@@ -61,13 +63,15 @@ class _RecordDecoder(Decoder):
                 return PLAIN
         return found
 
-    def decode(self) -> Spans | None:
+    def decode(self) -> Column | None:
         first_size = self._load_next_record()
         if not first_size:
             return None
         data, offset = self.blocks.data[: max(first_size, self._span)], self.blocks.offset
         self._span = min(4 * self._span, self._full_span)
-        table = np.empty((min(len(data) // FRAMING_BYTES, MAX_ROWS), 5), np.int64)
+        # A table that nearly fits need not be copied to give its spare rows back.
+        expected = len(data) // self._mean_size
+        table = np.empty((min(expected + expected // 4 + 64, MAX_ROWS), 5), np.int64)
         count, size = kernels.framing.frame(
             data, table, file_number(self.file.name), self.record, offset
         )
@@ -78,9 +82,16 @@ class _RecordDecoder(Decoder):
             kernels.framing.restore(data, framed[count:])
             if not count:
                 raise DataLossError("the record's data fails its checksum")
-            size, self._span = int(starts[count]), 0
+            size = int(starts[count])
+            self._span = 0
         self.record += count
-        return Spans.within(self.blocks.consume(size), table[:count].copy())
+        self._mean_size = size // count
+        table = table[:count] if 2 * count > len(table) else table[:count].copy()
+        return self.chunk(self.blocks.consume(size), table)
+
+    def chunk(self, block: Array, table: Array) -> Column:
+        """The column for verified records, which `table` places in `block`."""
+        return Spans.within(block, table)
 
     def pass_damage(self) -> Resumed:
         # A damaged stream can repeat earlier bytes, whole records with their checksums too.
