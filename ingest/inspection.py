@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, cast
@@ -56,6 +56,10 @@ def survey_files(
     on_records: Callable[[int], None] = lambda count: None,
 ) -> Schema:
     """The schema of `files`, found on all cores. `on_records` is told of progress."""
+    return survey_chunks(record_chunks(files, storage_options, max_records), on_records)
+
+
+def survey_chunks(chunks: Iterable[Spans], on_records: Callable[[int], None]) -> Schema:
     idle = [Survey() for _ in range(Context().settings.cores)]
     busy: deque[tuple[Survey, Future[None]]] = deque()
     foreign_place = None
@@ -68,7 +72,7 @@ def survey_files(
         idle.append(survey)
 
     with contextlib.closing(Workers(len(idle))) as workers:
-        for chunk in record_chunks(files, storage_options, max_records):
+        for chunk in chunks:
             if not idle:
                 finish_oldest()
             survey = idle.pop()

@@ -29,7 +29,7 @@ class Item(NamedTuple):
     label: str
 
     def caption(self) -> str:
-        return f"{'-'.join(map(str, self.position))} {self.label}".strip()
+        return "-".join(map(str, self.position)) + f": {self.label}" * bool(self.label)
 
     def file_name(self) -> str:
         """Unique by the position alone, and never more than one part of a path."""

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from ingest.engine.node import UNLIMITED
 from ingest.errors import DataLossError
+from ingest.formats.manifest import Manifest, Shard, load_manifest
 from ingest.formats.tfrecord import TFRecordFormat
 from ingest.inspection import record_chunks
 from ingest.storage.files import StoredFile
-from ingest.storage.listing import expand
+from ingest.storage.folders import Folder
+from ingest.storage.listing import expand, is_pattern
 from ingest.storage.urls import StorageOptions, as_url, filesystem, is_local, naming_errors, redact
 from ingest.values.spans import Spans
 
@@ -20,11 +22,11 @@ _PROBE_BYTES = 4096
 
 @dataclass(frozen=True)
 class InputFile:
-    """A TFRecord file. `promised` is the number of records that a manifest gives for it."""
+    """A TFRecord file. `shard` is what a manifest says of it."""
 
     url: str
     options: StorageOptions
-    promised: int | None = None
+    shard: Shard | None = None
 
     @property
     def name(self) -> str:
@@ -35,9 +37,10 @@ class InputFile:
         for chunk in record_chunks(self.url, self.options):
             count += len(chunk)
             yield chunk
-        if self.promised not in (None, count):
+        if self.shard and (self.shard.records, self.shard.size) != (count, self.size()):
             raise DataLossError(
-                f"the manifest lists {self.promised:,} records, but the shard holds {count:,}",
+                f"the manifest lists {self.shard.records:,} records in {self.shard.size:,} bytes, "
+                f"but the shard holds {count:,} in {self.size():,}",
                 self.name,
             )
 
@@ -64,6 +67,7 @@ class InputFile:
 @dataclass(frozen=True)
 class Inputs:
     files: list[InputFile]
+    manifests: dict[str, Manifest]
 
     def chunks_by_file(
         self, count: int | None = None, skip: int = 0
@@ -86,4 +90,20 @@ class Inputs:
 
 def find_inputs(names: tuple[str, ...], options: StorageOptions) -> Inputs:
     """The files that `names` stand for: paths, URLs, patterns or written directories."""
-    return Inputs([InputFile(url, options) for url in expand(map(as_url, names), options)])
+    files, manifests = [], {}
+    for url in map(as_url, names):
+        if _may_be_folder(url, options) and (manifest := load_manifest(url, options)):
+            manifests[url] = manifest
+            folder = Folder(url, options)
+            files += [InputFile(folder.url_of(it.name), options, it) for it in manifest.shards]
+        else:
+            files += [InputFile(match, options) for match in expand([url], options)]
+    return Inputs(files, manifests)
+
+
+def _may_be_folder(url: str, options: StorageOptions) -> bool:
+    if is_local(url) or is_pattern(url):
+        return os.path.isdir(url)
+    with naming_errors(url):
+        fs, path = filesystem(url, options)
+        return url.endswith("/") or not fs.isfile(path)

@@ -1,77 +1,106 @@
-"""The report of `ingest inspect`, laid out for people."""
+"""The summary of `ingest inspect`, laid out for people."""
 
 from __future__ import annotations
 
-import io
 import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from rich.console import Console
+from rich.cells import cell_len
 from rich.filesize import decimal
-from rich.table import Table
-from rich.text import Text
 
 from ingest.cli.text import counted, printable
 
 _BARS = "▁▂▃▄▅▆▇█"
-_PIPED_WIDTH = 200
+_HEADINGS = ("type", "shape", "present", "histogram", "values")
+# A longer cell pushes its own row along, and does not widen the others.
+_WIDEST = 60
+_FLOAT64_FORMS = {
+    "binary": "float32, exactly",
+    "decimal": "float32, by shortest decimal form",
+    "narrowed": "float32, with loss",
+    "raw": "raw bytes",
+}
 _SHOWN_TEXTS, _SHOWN_CHARACTERS = 3, 20
 _KINDS = {
     "example": "Example",
     "sequence_example": "SequenceExample",
-    "protobuf": "protobuf messages of another type, not Examples; `ingest head` shows their fields",
+    "protobuf": "protobuf, but not Example; `ingest head` shows the fields",
     "bytes": "raw bytes, not protobuf messages",
     "mixed": "Examples mixed with other records",
 }
 
 
-def format_report(report: Mapping[str, Any]) -> str:
-    parts = [format_facts(_facts(report))]
-    title = "context feature" if report["feature_lists"] else "feature"
-    for heading, features in (title, report["features"]), ("feature list", report["feature_lists"]):
-        if features:
-            rows = [row for name, feature in features.items() for row in _rows(name, feature)]
-            columns = [heading, "type", "shape", "present", "values", "histogram"]
-            parts.append(_table(columns, rows))
+def format_summary(summary: Mapping[str, Any]) -> str:
+    parts = [format_facts(_facts(summary))]
+    features, lists = summary["features"], summary["feature_lists"]
+    for title, section in (
+        ("context feature" if lists else "feature", features),
+        ("feature list", lists),
+    ):
+        if section:
+            rows = [row for name, feature in section.items() for row in _rows(name, feature)]
+            parts.append(_feature_table([[title, *_HEADINGS], *rows]))
+    for manifest in summary.get("manifests", ()):
+        if columns := manifest["columns"]:
+            rows = [_column_row(name, column) for name, column in columns.items()]
+            parts.append(
+                "\n".join(_aligned([["column in the manifest", "type", "shape", ""], *rows]))
+            )
     return "\n\n".join(parts)
 
 
 def format_facts(facts: Iterable[tuple[str, Any]]) -> str:
     """Names and their values, side by side."""
-    return _table(["", ""], ([name, str(value)] for name, value in facts))
+    return "\n".join(_aligned([[name, str(value)] for name, value in facts]))
 
 
-def _table(columns: list[str], rows: Iterable[list[str]]) -> str:
-    table = Table(box=None, pad_edge=False, show_header=any(columns))
-    for column in columns:
-        table.add_column(column, overflow="fold", no_wrap=column in ("type", "histogram"))
-    for row in rows:
-        table.add_row(*[Text(printable(cell)) for cell in row])
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPED_WIDTH
-    page = io.StringIO()
-    Console(file=page, width=width, color_system=None).print(table)
-    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+def _aligned(rows: list[list[str]]) -> list[str]:
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [min(_WIDEST, max(map(cell_len, column))) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in rows
+    ]
 
 
-def _facts(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    files, sizes = report["files"], report["record_bytes"]
+def _feature_table(rows: list[list[str]]) -> str:
+    """On a terminal that is too narrow, each row's values go on a line of their own."""
+    lines = _aligned(rows)
+    if not sys.stdout.isatty() or max(map(cell_len, lines)) <= shutil.get_terminal_size().columns:
+        return "\n".join(lines)
+    heading, *lines = _aligned([row[:-1] for row in rows])
+    values = [f"\n    {printable(row[-1])}" * bool(row[-1]) for row in rows[1:]]
+    return "\n".join([heading, *map(str.__add__, lines, values)])
+
+
+def _column_row(name: str, column: Mapping[str, Any]) -> list[str]:
+    notes = ["has None"] * column["nullable"]
+    if column["float64"]:
+        notes.append(f"stored as {_FLOAT64_FORMS[column['float64']]}")
+    return [name, str(column["dtype"]), str(column["shape"]), ", ".join(notes)]
+
+
+def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    files, sizes = summary["files"], summary["record_bytes"]
     stored = [file["bytes"] for file in files]
     size = "" if None in stored else f", {_size(sum(stored))}"
     yield "files", (files[0]["path"] if len(files) == 1 else f"{len(files):,}") + size
     if compressions := Counter(file["compression"] for file in files if file["compression"]):
         yield "compression", _tally(compressions).lower()
-    yield "records", f"{report['records']:,}" + " (the first ones only)" * report["is_sample"]
+    yield "records", f"{summary['records']:,}" + " (the first ones only)" * summary["is_sample"]
     if sizes:
         mean = f", mean {_size(sizes['mean'])}  {_bars(sizes)}" * (sizes["min"] != sizes["max"])
         yield "record size", _sizes(sizes) + mean
-        yield "record type", _KINDS[report["kind"]]
-    if "values" in report:
-        yield "values", _strings(report["values"])
-    if report["kind"] == "mixed":
-        others = report["not_examples"]
+        yield "record type", _KINDS[summary["kind"]]
+    if "values" in summary:
+        yield "values", _strings(summary["values"])
+    if summary["kind"] == "mixed":
+        others = summary["not_examples"]
         count = counted(others["protobuf"] + others["bytes"], "record")
         yield "not Examples", f"{count}, from {others['first']}"
 
@@ -80,15 +109,21 @@ def _rows(name: str, feature: Mapping[str, Any]) -> Iterator[list[str]]:
     """One row for each dtype that the feature has."""
     dtypes = feature["dtypes"]
     shape, presence = _shape(feature), _presence(feature)
+    gaps = _counts({"empty": feature["empty"], "with no kind": feature["kindless"]})
     if not dtypes:
         yield [name, "no kind", "", presence, "", ""]
     for dtype, found in dtypes.items():
-        is_text = dtype == "string"
-        values = "" if not found["values"] else _strings(found) if is_text else _numbers(found)
+        notes = gaps
+        if found["values"]:
+            notes = [_strings(found) if dtype == "string" else _numbers(found), *notes]
         if len(dtypes) > 1:
-            values = f"in {counted(found['lists'], 'step' if 'steps' in feature else 'record')}: {values}"
-        yield [name, dtype, shape, presence, values, _bars(_distribution(found))]
-        name = shape = presence = ""
+            notes = [counted(found["lists"], "step" if "steps" in feature else "record"), *notes]
+        yield [name, dtype, shape, presence, _bars(_distribution(found)), "; ".join(notes)]
+        name, shape, presence, gaps = "", "", "", []
+
+
+def _counts(counts: Mapping[str, int | None]) -> list[str]:
+    return [f"{count:,} {what}" for what, count in counts.items() if count]
 
 
 def _shape(feature: Mapping[str, Any]) -> str:
@@ -100,9 +135,7 @@ def _shape(feature: Mapping[str, Any]) -> str:
 def _presence(feature: Mapping[str, Any]) -> str:
     share = 100 * feature["present"] / (feature["present"] + feature["absent"])
     # Rounding must not hide that some records lack it, or that some have it.
-    shown = ">99%" if 99 < share < 100 else "<1%" if share < 1 else f"{share:.0f}%"
-    odd = {"empty": feature["empty"], "no kind": feature["kindless"]}
-    return ", ".join([shown, *(f"{count:,} {what}" for what, count in odd.items() if count)])
+    return ">99%" if 99 < share < 100 else "<1%" if share < 1 else f"{share:.0f}%"
 
 
 def _numbers(found: Mapping[str, Any]) -> str:
@@ -111,8 +144,7 @@ def _numbers(found: Mapping[str, Any]) -> str:
         parts.append(_span(_number(found["min"]), _number(found["max"])))
         if found["min"] != found["max"]:
             parts.append(f"mean {_number(found['mean'])}")
-    odd = {"NaN": found.get("nan"), "infinite": found.get("infinite")}
-    return ", ".join(parts + [f"{count:,} {what}" for what, count in odd.items() if count])
+    return ", ".join(parts + _counts({"NaN": found.get("nan"), "infinite": found.get("infinite")}))
 
 
 def _strings(found: Mapping[str, Any]) -> str:
@@ -143,9 +175,7 @@ def _bars(found: Mapping[str, Any]) -> str:
 
 
 def _tally(counts: Mapping[str, int]) -> str:
-    if len(counts) == 1:
-        return next(iter(counts))
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    return next(iter(counts)) if len(counts) == 1 else ", ".join(_counts(counts))
 
 
 def _span(low: str, high: str, joint: str = " to ") -> str:

@@ -42,6 +42,18 @@ CONTENTS = (
     Content("WAV", ".wav", b"RIFF????WAVE"),
     Content("NPY", ".npy", b"\x93NUMPY"),
 )
+_TENSOR_DTYPES = dict(
+    enumerate(["float32", "float64", "int32", "uint8", "int16", "int8", "string", "complex64"], 1)
+) | {
+    9: "int64",
+    10: "bool",
+    14: "bfloat16",
+    17: "uint16",
+    18: "complex128",
+    19: "float16",
+    22: "uint32",
+    23: "uint64",
+}
 _PREFIX_BYTES = max(len(content.signature) for content in CONTENTS)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _MAY_START = np.isin(np.arange(256), [ord(content.signature[:1]) for content in CONTENTS[1:]])
@@ -103,7 +115,17 @@ def wire_fields(value: bytes) -> Any:
 
 
 def _describe_tensor(value: bytes) -> str | None:
-    return None
+    fields = [field.data for field in wire_fields(value)]
+    dtype, shape, *rest = fields if len(fields) > 1 else (None, None)
+    if dtype not in _TENSOR_DTYPES or not isinstance(shape, bytes):
+        return None
+    sizes = []
+    for dimension in wire_fields(shape):
+        if dimension.field_number != 2 or not isinstance(dimension.data, bytes):
+            return None
+        sizes.append(next((size.data for size in wire_fields(dimension.data)), 0))
+    is_sound = all(isinstance(size, int) for size in sizes) and bool(sizes) == bool(shape)
+    return f"{_TENSOR_DTYPES[dtype]} {sizes}" if is_sound and (rest or 0 in sizes) else None
 
 
 def as_text(value: bytes) -> str | None:

@@ -121,7 +121,7 @@ class Survey:
             yield Values(keys[number], dtype, column)
 
     def _scan(self, records: Spans, keep_notes: bool) -> tuple[Spans, int]:
-        """Run the kernel. Returns the records, rewritten where they had to be, and the notes used."""
+        """Returns the records, rewritten where they had to be, and the number of notes used."""
         kernel, given = kernels.survey, records
         classes = np.zeros(len(records), np.uint8)
         row, used, rewritten = 0, 0, -1

@@ -6,11 +6,11 @@ import click
 
 from ingest.cli import options
 from ingest.cli.inputs import find_inputs
-from ingest.cli.layout import format_code, format_report
+from ingest.cli.layout import format_code, format_summary
 from ingest.cli.progress import progress
-from ingest.cli.report import build_report
+from ingest.cli.summary import summarise
 from ingest.cli.text import echo, echo_json
-from ingest.inspection import survey_files
+from ingest.inspection import survey_chunks
 from ingest.storage.urls import StorageOptions
 
 
@@ -43,13 +43,12 @@ def command(
     inputs = find_inputs(files, storage_options)
     with progress("Reading records", count) as advance:
         if code:
-            urls = [file.url for file in inputs.files]
-            schema = survey_files(urls, storage_options, count, advance)
+            schema = survey_chunks(inputs.chunks(count), advance)
         else:
-            report = build_report(inputs, count, advance)
+            summary = summarise(inputs, count, advance)
     if code:
         echo(format_code(*schema.specs()))
     elif as_json:
-        echo_json(report, indent=2)
+        echo_json(summary, indent=2)
     else:
-        echo(format_report(report))
+        echo(format_summary(summary))

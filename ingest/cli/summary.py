@@ -7,31 +7,34 @@ from collections.abc import Callable
 from typing import Any
 
 from ingest.cli.inputs import Inputs
+from ingest.formats.logical import leaves
+from ingest.formats.manifest import Manifest
 from ingest.formats.schema import FeatureSchema, Lengths, Schema
 from ingest.formats.statistics import Numbers, Strings
 from ingest.formats.survey import Key, Survey
+from ingest.storage.urls import redact
 from ingest.values.columns import Dense
 
-Summaries = dict[tuple[Key, str], Any]
+Statistics = dict[tuple[Key, str], Any]
 
 
-def build_report(
+def summarise(
     inputs: Inputs, max_records: int | None, on_records: Callable[[int], None]
 ) -> dict[str, Any]:
     survey, records = Survey(), Strings()
-    summaries: Summaries = {}
+    statistics: Statistics = {}
     counts: Counter[int] = Counter()
     for file, chunk in inputs.chunks_by_file(max_records):
         counts[id(file)] += len(chunk)
         records.add(chunk)
         for key, dtype, column in survey.add_and_decode(chunk):
-            if (key, dtype) not in summaries:
-                summaries[key, dtype] = Strings() if dtype == "string" else Numbers()
-            summaries[key, dtype].add(column.array if isinstance(column, Dense) else column)
+            if (key, dtype) not in statistics:
+                statistics[key, dtype] = Strings() if dtype == "string" else Numbers()
+            statistics[key, dtype].add(column.array if isinstance(column, Dense) else column)
         on_records(len(chunk))
     schema = survey.schema()
     is_sample = schema.records == max_records
-    report: dict[str, Any] = {
+    summary: dict[str, Any] = {
         "kind": schema.kind,
         "records": schema.records,
         "is_sample": is_sample,
@@ -48,22 +51,38 @@ def build_report(
         "record_bytes": records.summary()["bytes"],
     }
     if schema.kind == "bytes":
-        report["values"] = records.summary()
+        summary["values"] = records.summary()
     if schema.examples != schema.records:
-        report["not_examples"] = {
+        summary["not_examples"] = {
             "protobuf": schema.protobuf,
             "bytes": schema.raw,
             "first": schema.foreign_place,
         }
     for is_list, section in enumerate(("features", "feature_lists")):
-        report[section] = {
-            name: _feature(Key(bool(is_list), name), feature, schema, summaries)
+        summary[section] = {
+            name: _feature(Key(bool(is_list), name), feature, schema, statistics)
             for name, feature in getattr(schema, section).items()
         }
-    return report
+    if inputs.manifests:
+        summary["manifests"] = [_manifest(url, it) for url, it in inputs.manifests.items()]
+    return summary
 
 
-def _feature(key: Key, feature: FeatureSchema, schema: Schema, summaries: Summaries) -> Any:
+def _manifest(url: str, manifest: Manifest) -> dict[str, Any]:
+    fields = () if manifest.schema is None else leaves(manifest.schema)
+    columns = {
+        name: {
+            "dtype": field.dtype,
+            "shape": list(field.shape),
+            "nullable": field.nullable or field.null_items,
+            "float64": field.float64,
+        }
+        for name, field in fields
+    }
+    return {"path": redact(url), "records": manifest.records, "columns": columns}
+
+
+def _feature(key: Key, feature: FeatureSchema, schema: Schema, statistics: Statistics) -> Any:
     found: dict[str, Any] = {
         "present": feature.present,
         "absent": schema.examples - feature.present,
@@ -75,7 +94,7 @@ def _feature(key: Key, feature: FeatureSchema, schema: Schema, summaries: Summar
         found["steps"] = _range(feature.steps)
     found["dtypes"] = {
         dtype: {"lists": lengths.count, "values": lengths.total}
-        | (summaries[key, dtype].summary() if lengths.total else {})
+        | (statistics[key, dtype].summary() if lengths.total else {})
         for dtype, lengths in feature.kinds.items()
     }
     return found
