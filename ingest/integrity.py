@@ -14,17 +14,22 @@ from ingest.dataset.files import Paths, as_urls
 from ingest.engine.context import usable_cores
 from ingest.engine.node import check_count
 from ingest.engine.threads import Workers
-from ingest.errors import InvalidArgumentError, NotFoundError, OpError
+from ingest.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, OpError
 from ingest.formats.damage import Damage, read_past_damage
 from ingest.formats.tfrecord import RecordDecoder
 from ingest.storage import listing
-from ingest.storage.compression import PLAIN
+from ingest.storage.compression import PLAIN, compression_name
+from ingest.storage.output import Codec, OutputFile, compression_by_name
+from ingest.formats.encoding import frame_records
+from ingest.values.spans import Spans
+from typing import cast
+import os
 from ingest.storage.files import StoredFile
-from ingest.storage.urls import PathLike, StorageOptions, as_url, is_local, redact
+from ingest.storage.urls import PathLike, StorageOptions, as_url, filesystem, is_local, redact
 from ingest.values.columns import Column, Dense
 from ingest.values.dtypes import Array
 
-__all__ = ["FileReport", "Verification", "verify", "verify_file"]
+__all__ = ["FileReport", "Verification", "repair", "verify", "verify_file"]
 
 _SHARD_NAME = re.compile(
     r"(?P<stem>.*-)(?P<index>\d{1,6})(?P<ending>-of-(?P<count>\d{1,6})(?!\d)[^/]*)"
@@ -96,6 +101,48 @@ def verify(
             stopped.set()
         probes = {url: workers.submit(_exists, url, storage_options) for url in _other_shards(urls)}
         return Verification(reports, [url for url, probe in probes.items() if not probe.result()])
+
+
+def repair(
+    source: PathLike,
+    destination: PathLike,
+    compression_type: str | None = None,
+    *,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+) -> FileReport:
+    """Write the sound records of `source` to a new file. Returns the report on `source`.
+
+    The compression is the one named, or that of an ending such as `.gz`, or else the source's.
+    The new file appears whole or not at all, and never in the place of `source`.
+    """
+    old, new, named = as_url(source), as_url(destination), compression_name(compression_type)
+    if _exists(new, storage_options):
+        if _is_same_file(old, new, storage_options):
+            raise InvalidArgumentError(f"{redact(new)} is the source; repair writes a new file")
+        if not overwrite:
+            raise AlreadyExistsError(
+                f"{redact(new)} exists; choose another name, or ask to overwrite it"
+            )
+    report = FileReport(redact(old))
+    decoder = RecordDecoder(StoredFile(old, storage_options), None, _BLOCK_BYTES, None)
+    by_name = compression_by_name(new)
+    codec = Codec(named or (decoder.compression if by_name == PLAIN else by_name))
+    with contextlib.closing(decoder), OutputFile(new, codec, storage_options) as output:
+        for chunk in _sound_chunks(decoder, report):
+            output.write(frame_records(cast(Spans, chunk)).data)
+    return report
+
+
+def _is_same_file(source: str, existing: str, options: StorageOptions) -> bool:
+    """Whether `source` is read from `existing`, be it through a link, a cache or an archive."""
+    (ours, path), (theirs, other) = [
+        filesystem(url if is_local(url) else url.rpartition("::")[2], options)
+        for url in (source, existing)
+    ]
+    if getattr(ours, "local_file", False) and getattr(theirs, "local_file", False):
+        return os.path.exists(path) and os.path.samefile(path, other)
+    return type(ours) is type(theirs) and path == other
 
 
 class _Checker(RecordDecoder):
