@@ -7,10 +7,6 @@ from typing import Any
 from ingest.integrity import FileReport
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def problems(report: FileReport) -> list[str]:
     return [str(problem) for problem in (*report.damage, report.error) if problem]
 

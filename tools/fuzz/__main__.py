@@ -35,7 +35,9 @@ def main() -> None:
     from tools.fuzz.coverage import KernelCoverage
 
     kernels = KernelCoverage()
-    with atheris.instrument_imports(include=["ingest"], exclude=["ingest.kernels"]):
+    sources = Path(__file__).parents[2].glob("ingest/kernels/*.py")
+    compiled = [f"ingest.kernels.{source.stem}" for source in sources]
+    with atheris.instrument_imports(include=["ingest"], exclude=compiled):
         target = importlib.import_module(f"tools.fuzz.{options.target}")
     for number, seed in enumerate(target.seeds(scratch)):
         (inputs / f"seed-{number}").write_bytes(seed)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import click
 
 from ingest.cli import options
-from ingest.cli.reports import counted, problems, report_as_json
+from ingest.cli.reports import problems, report_as_json
+from ingest.cli.text import counted, echo, echo_json, printable
 from ingest.integrity import repair
 from ingest.storage.urls import redact
 
@@ -41,10 +41,10 @@ def command(
     """
     report = repair(src, dst, compression, overwrite=overwrite, storage_options=storage_options)
     if as_json:
-        click.echo(json.dumps(report_as_json(report) | {"destination": redact(dst)}))
+        echo_json(report_as_json(report) | {"destination": redact(dst)})
         return
     size = counted(sum(place.size for place in report.damage), "byte")
     loss = f"{size} passed over in {counted(len(report.damage), 'place')}"
     summary = f"Wrote {counted(report.records, 'record')} to {redact(dst)}; "
     for line in [*problems(report), summary + (loss if report.damage else "nothing was lost")]:
-        click.echo(click.format_filename(line))
+        echo(printable(line))

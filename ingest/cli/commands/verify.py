@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import click
 
 from ingest.cli import options
 from ingest.cli.progress import progress
-from ingest.cli.reports import counted, problems, report_as_json
+from ingest.cli.reports import problems, report_as_json
+from ingest.cli.text import counted, echo, echo_json, printable
 from ingest.integrity import Verification, verify
 from ingest.storage.listing import expand
 from ingest.storage.urls import as_url
@@ -35,12 +35,12 @@ def command(
         result = verify(urls, jobs, storage_options=storage_options, on_file=lambda _: advance(1))
     if as_json:
         reports = list(map(report_as_json, result.files))
-        click.echo(json.dumps({"ok": result.ok, "files": reports, "missing": result.missing}))
+        echo_json({"ok": result.ok, "files": reports, "missing": result.missing})
     else:
         lines = [line for report in result.files for line in problems(report)]
         lines += [f"{name}: the shard is missing" for name in result.missing]
         for line in [*lines, _summary(result)]:
-            click.echo(click.format_filename(line))
+            echo(printable(line))
     raise SystemExit(0 if result.ok else 1)
 
 
