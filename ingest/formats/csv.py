@@ -73,8 +73,13 @@ class _CsvDecoder(Decoder):
             raise DataLossError(f"the text is {wide.upper()}; save it as UTF-8")
         if start.startswith(codecs.BOM_UTF8):
             self.blocks.consume(len(codecs.BOM_UTF8))
-        if self._csv.header and self._records(1) is None:
+        if not self._csv.header:
+            return
+        if (records := self._records(1)) is None:
             raise InvalidArgumentError(f"{self.file.name}: header=True, but the file is empty")
+        header = records.rows()[0]
+        if header.count(b'"') % 2 and len(header.splitlines()) > 1:
+            raise InvalidArgumentError(f"{self.file.name}: the header leaves a quote open")
 
     def _records(self, at_most: int) -> Spans | None:
         blocks, dialect, is_last = self.blocks, self._csv.dialect, False

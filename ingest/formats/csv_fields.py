@@ -109,9 +109,12 @@ class CsvParser(Parser):
             if len(columns[-1]) < rows:
                 rows = len(columns[-1])
                 text = texts.slice(rows, rows + 1).rows()[0][:60]
-                cause = f"field {column.number}: expected {column.dtype}, but found {text!r}"
+                found = repr(text) if text else "only blanks"
+                cause = f"field {column.number}: expected {column.dtype}, but found {found}"
                 if records.place(rows) and not records.table[rows, RECORD]:
                     cause += "; if this line names the columns, pass header=True"
+                elif column.default is not None:
+                    cause += "; if that marks a missing value, pass it as na_value"
         columns = [column.slice(0, rows) for column in columns]
         return Struct((None,) * len(columns), columns, rows), cause
 

@@ -25,6 +25,10 @@ class Parse(Unary):
     features: Parser | Inference
     align: int | None = field(default=None, metadata=TUNING)
 
+    @property
+    def spec_reads(self) -> bool:
+        return isinstance(self.features, Inference)
+
     def spec(self, learn: Learn) -> Any:
         records = self.input.spec(learn)
         is_known = isinstance(records, TensorSpec) and records.shape.rank in (0, 1)
