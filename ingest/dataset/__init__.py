@@ -5,8 +5,10 @@ from __future__ import annotations
 from ingest.dataset.batching import Batching
 from ingest.dataset.caching import Caching
 from ingest.dataset.combining import Combining
+from ingest.dataset.consuming import Consuming
 from ingest.dataset.examples import Examples
 from ingest.dataset.files import Files
+from ingest.dataset.grouping import Grouping
 from ingest.dataset.sources import Sources
 from ingest.dataset.training import Training
 from ingest.dataset.transformations import Transformations
@@ -14,6 +16,16 @@ from ingest.dataset.writing import Writing
 
 
 class Dataset(
-    Sources, Files, Examples, Transformations, Batching, Combining, Caching, Writing, Training
+    Sources,
+    Files,
+    Examples,
+    Transformations,
+    Batching,
+    Grouping,
+    Combining,
+    Consuming,
+    Caching,
+    Writing,
+    Training,
 ):
     """A recipe for a sequence of elements. Building one reads nothing, and changes no other."""

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from ingest.dataset.base import DatasetBase, check_callable, dataset_of
+from ingest.dataset.options import Options
 from ingest.engine.context import AUTOTUNE
-from ingest.engine.node import UNKNOWN, check_count
+from ingest.engine.node import INFINITE, UNKNOWN, check_count, plan_of
 from ingest.engine.randomness import RandomStream, reshuffles
 from ingest.errors import InvalidArgumentError
-from ingest.ops.functions import Filter, Map
+from ingest.ops.annotations import AssertCardinality, WithOptions
+from ingest.ops.flattening import FlatMap
+from ingest.ops.functions import Filter, Map, Scan, TakeWhile
 from ingest.ops.ignoring import IgnoreErrors
 from ingest.ops.interleave import DEFAULT_CYCLE_LENGTH, Interleave
-from ingest.ops.selecting import Shard
+from ingest.ops.selecting import Shard, Unique
 from ingest.ops.sequence import Prefetch, Repeat, Skip, Take
 from ingest.ops.shuffle import Shuffle
 from ingest.ops.sources import Constant
+from ingest.values.elements import source_value
+from ingest.values.structure import map_structure
 
 if TYPE_CHECKING:
     from ingest.dataset import Dataset
@@ -30,11 +36,65 @@ class Transformations(DatasetBase):
         map_func: Callable[..., Any],
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
+        synchronous: bool | None = None,
+        use_unbounded_threadpool: bool = False,
         name: str | None = None,
+        *,
+        executor: Literal["thread", "process"] = "thread",
     ) -> Dataset:
-        """`map_func` of each element, in order. A plain tuple arrives as separate arguments."""
+        """`map_func` of each element, in order. A plain tuple arrives as separate arguments.
+
+        `num_parallel_calls` runs it on that many threads, or on one for each usable core with
+        AUTOTUNE. For a function that holds the GIL, `executor="process"` starts worker processes
+        instead (by default, one for each core), and sends each a copy of the function.
+        """
         calls = check_count("num_parallel_calls", num_parallel_calls, also=(None, AUTOTUNE))
-        return dataset_of(Map(self._plan, check_callable("map_func", map_func), calls))
+        check_callable("map_func", map_func)
+        if executor == "process":
+            return dataset_of(Map(self._plan, map_func, calls or AUTOTUNE, executor))
+        if executor != "thread":
+            raise InvalidArgumentError(f"executor must be 'thread' or 'process', not {executor!r}")
+        return dataset_of(Map(self._plan, map_func, calls))
+
+    def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
+        """Map each element to a dataset, and give the elements of one after another."""
+        return dataset_of(FlatMap(self._plan, check_callable("map_func", map_func)))
+
+    def scan(
+        self, initial_state: Any, scan_func: Callable[[Any, Any], Any], name: str | None = None
+    ) -> Dataset:
+        """The outputs of `scan_func(state, element)`, which returns `(next state, output)`."""
+        state = map_structure(source_value, initial_state)
+        return dataset_of(Scan(self._plan, state, check_callable("scan_func", scan_func)))
+
+    def take_while(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+        """The elements before the first for which `predicate` returns False."""
+        return dataset_of(TakeWhile(self._plan, check_callable("predicate", predicate)))
+
+    def unique(self, name: str | None = None) -> Dataset:
+        """The first occurrence of each element. All of those are kept in memory."""
+        return dataset_of(Unique(self._plan))
+
+    def apply(self, transformation_func: Callable[[Any], Dataset]) -> Dataset:
+        """`transformation_func(dataset)`, so that a function can stand in a chain of methods."""
+        result = check_callable("transformation_func", transformation_func)(self)
+        plan_of(result, "the function's result")
+        return cast("Dataset", result)
+
+    def with_options(self, options: Options, name: str | None = None) -> Dataset:
+        """The same elements, with a copy of `options` laid over the earlier ones."""
+        if not isinstance(options, Options):
+            raise TypeError(f"options must be an Options, not {type(options).__name__}")
+        caps = options.threading.private_threadpool_size, options.autotune.cpu_budget
+        cores = [check_count("a number of threads", cap) for cap in caps if cap]
+        return dataset_of(
+            WithOptions(self._plan, Options().merge(options), min(cores, default=None))
+        )
+
+    def options(self) -> Options:
+        """A copy of the options that `with_options` has set on this dataset and its inputs."""
+        given = [node.options for node in self._plan.walk() if isinstance(node, WithOptions)]
+        return functools.reduce(Options.merge, given, Options())
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` returns True."""
@@ -124,3 +184,9 @@ class Transformations(DatasetBase):
         return dataset_of(
             Prefetch(self._plan, AUTOTUNE if size is None else size) if size != 0 else self._plan
         )
+
+
+def assert_cardinality(expected_cardinality: int) -> Callable[[Dataset], Dataset]:
+    """A function for `apply` that gives a dataset a length, which is checked as it is read."""
+    count = check_count("expected_cardinality", expected_cardinality, INFINITE)
+    return lambda dataset: dataset_of(AssertCardinality(dataset._plan, count))

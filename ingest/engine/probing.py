@@ -42,8 +42,11 @@ class _NotKnown(Exception):
 def known_spec(plan: Node, *, learned: bool = False) -> Any:
     """The spec if no element has to be read for it, or else None.
 
-    With `learned`, what earlier probes found counts too.
+    With `learned`, what earlier probes found counts too. A node whose `spec` reads storage says so
+    with a true `spec_reads`.
     """
+    if any(getattr(node, "spec_reads", False) for node in plan.walk()):
+        return None
 
     def recall(node: Node) -> Any:
         if not learned or node not in _learned:

@@ -9,6 +9,7 @@ from typing import Any
 from ingest import errors
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
+from ingest.engine.damage import is_ignorable
 from ingest.engine.node import INFINITE, TUNING, Learn, Reader
 from ingest.engine.stepping import Step, Stepped
 from ingest.values.columns import Objects
@@ -49,7 +50,7 @@ class IgnoreErrors(Stepped):
         if source.fill(1, demand):
             return source.read(demand), 0
         error = source.take_error()
-        if error is None or isinstance(error, _NEVER_IGNORED):
+        if error is None or isinstance(error, _NEVER_IGNORED) or not is_ignorable(error):
             return error, failures
         if failures + 1 == _ENDLESS_FAILURES and self.input.cardinality() == INFINITE:
             message = f"{_ENDLESS_FAILURES:,} elements in a row of an endless dataset failed"

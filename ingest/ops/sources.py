@@ -21,24 +21,21 @@ from ingest.values.structure import flatten, map_structure
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Slices(Indexed):
-    """The rows of a column. Without an `element_spec`, it is learned."""
+    """The rows of a shared column. Without an `element_spec`, it is learned."""
 
     column: Column
     element_spec: Any = field(metadata=HIDDEN)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "column", self.column.shared())
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self.__post_init__()  # pickle makes read-only arrays writable again
+        # Pickle makes read-only arrays writable again.
+        self.__dict__.update(state, column=state["column"].shared())
 
     @classmethod
     def of(cls, tensors: Any) -> Slices:
         values = map_structure(source_value, tensors)
         specs = map_structure(lambda spec: spec.unbatched(), spec_of(values))
         holds_datasets = any(isinstance(spec, DatasetSpec) for spec in flatten(specs))
-        return cls(unstack(values), None if holds_datasets else specs)
+        return cls(unstack(values).shared(), None if holds_datasets else specs)
 
     def spec(self, learn: Learn) -> Any:
         return learn(self) if self.element_spec is None else self.element_spec
@@ -47,7 +44,7 @@ class Slices(Indexed):
         return len(self.column)
 
     def elements(self, start: int, stop: int) -> Column:
-        return self.column.slice(start, stop)
+        return self.column if stop - start == len(self.column) else self.column.slice(start, stop)
 
 
 @functools.cache

@@ -9,11 +9,11 @@ import numpy as np
 from ingest.values.composite import RaggedTensor, SparseTensor
 from ingest.values.dtypes import STRING, object_array, to_array
 from ingest.values.specs import is_dataset
-from ingest.values.structure import children, flatten, is_nested, rebuild
+from ingest.values.structure import children, flatten, is_nested, outline, rebuild, same_container
 from ingest.values.tensor_array import TensorArray
 
 COMPOSITES = (RaggedTensor, SparseTensor, TensorArray)
-_IMMUTABLE = frozenset({bytes, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefdFDMm")})
+IMMUTABLE = frozenset({bytes, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefdFDMm")})
 
 
 def to_element(result: Any, source: Any = None) -> Any:
@@ -22,11 +22,22 @@ def to_element(result: Any, source: Any = None) -> Any:
     Python numbers become 64-bit. `str` becomes bytes, as in TensorFlow, unless the element that
     it was made from, `source`, holds `str`. Objects that are not data pass through.
     """
-    if type(result) in _IMMUTABLE:
+    if type(result) in IMMUTABLE:
         return result
     if type(result) is list:  # at the top, TensorFlow takes a list for a tuple
         result = tuple(result)
     return _convert(result, source)
+
+
+def next_state(result: Any, state: Any, source: Any) -> Any:
+    """`result` as the state that follows `state` in a scan or a reduction."""
+    if type(result) is list:
+        result = tuple(result) if isinstance(state, tuple) else to_array(result, wide=True)
+    if is_nested(state) != is_nested(result) or (
+        is_nested(state) and not same_container(state, result)
+    ):
+        raise TypeError(f"the state changed its structure: {outline(state)} to {outline(result)}")
+    return to_element(result, source)
 
 
 def _convert(value: Any, source: Any) -> Any:
@@ -34,10 +45,10 @@ def _convert(value: Any, source: Any) -> Any:
     if kind is np.ndarray and value.dtype.kind not in "OSUT":
         return value.copy() if value.ndim else value[()]
     if is_nested(value):
-        if _IMMUTABLE.issuperset(map(type, children(value))):
+        if IMMUTABLE.issuperset(map(type, children(value))):
             return dict(value) if isinstance(value, dict) else value
         return rebuild(value, [_convert(child, source) for child in children(value)])
-    if kind in _IMMUTABLE:
+    if kind in IMMUTABLE:
         return value
     if kind is float:
         return np.float64(value)

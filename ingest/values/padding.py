@@ -137,10 +137,14 @@ def _as_padding_value(value: Any, dtype: np.dtype[Any]) -> Any:
 
 @dataclass(frozen=True)
 class Padding:
-    """The `padded_shapes` and `padding_values` that a user gave."""
+    """The `padded_shapes` and `padding_values` that a user gave.
+
+    Sizes that they leave open are `open_size`, or else the longest in each batch.
+    """
 
     shapes: Any
     values: Any
+    open_size: int | None = None
 
     def checked(self, specs: Any) -> Padding:
         """Itself, once it is seen to fit `specs`, if those are known."""
@@ -165,6 +169,9 @@ class Padding:
         def leaf_batches(column: Column, shape: TensorShape, value: Any) -> Column:
             arrays = Uneven.of(column)
             value = _as_padding_value(value, arrays.values.dtype)
+            if self.open_size is not None:
+                given = shape.as_list() if shape else [None] * arrays.shapes.shape[1]
+                shape = TensorShape(self.open_size if size is None else size for size in given)
             sizes = arrays.padded_sizes(splits, shape)
             total = sizes.prod(axis=1, dtype=float) @ np.diff(splits) * arrays.values.itemsize
             if len(sizes) > 1 and total > _MAX_BYTES:
