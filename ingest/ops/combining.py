@@ -7,8 +7,8 @@ from typing import Any
 
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
+from ingest.engine.damage import is_ignorable
 from ingest.engine.node import INFINITE, UNKNOWN, Learn, Node, Reader
-from ingest.errors import DataLossError, FailedPreconditionError
 from ingest.ops.sources import Counter, Random
 from ingest.values.columns import Column, Struct
 from ingest.values.specs import common_spec
@@ -40,9 +40,9 @@ class _ZipReader(Reader):
     """An error in one input uses up a row of each other, so that they stay in step."""
 
     def __init__(self, node: Zip, context: Context, state: Any) -> None:
-        paired = sum(not isinstance(part, (Counter, Random)) for part in node.parts) > 1
-        self._node, self._refuses_damage = node, paired and context.skip_damage
-        if self._refuses_damage:
+        self._node = node
+        if sum(not isinstance(part, (Counter, Random)) for part in node.parts) > 1:
+            # Records that were passed over in one input would shift it against the others.
             context = replace(context, skip_damage=False)
         positions = zip(node.parts, state or [None] * len(node.parts), strict=True)
         self._sources = [Cursor(part, context, position) for part, position in positions]
@@ -64,13 +64,7 @@ class _ZipReader(Reader):
             source.take(1) if source.in_hand else source.take_error() for source in self._sources
         ]
         errors = [head for head in heads if isinstance(head, Exception)]
-        for error in errors:
-            if self._refuses_damage and isinstance(error, DataLossError) and error.path:
-                return FailedPreconditionError(
-                    f"{error}; ignore_errors cannot pass over this, because the zipped datasets "
-                    "would fall out of step"
-                )
-        return errors[0]
+        return min(errors, key=is_ignorable)
 
     def state(self) -> Any:
         return [source.position() for source in self._sources]

@@ -18,7 +18,7 @@ from ingest.errors import InvalidArgumentError
 from ingest.ops.batching import Batch
 from ingest.ops.combining import Zip
 from ingest.ops.functions import as_failure
-from ingest.ops.interleave import inner_context
+from ingest.ops.inner import inner_context
 from ingest.ops.sources import Constant, Range, Slices
 from ingest.ops.unbatching import expanding_demand
 from ingest.values.columns import Column, concat
