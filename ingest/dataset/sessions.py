@@ -105,7 +105,7 @@ class Session:
             raise FailedPreconditionError("the session is closed")
         if feed_dict:
             raise InvalidArgumentError(
-                "there is nothing to feed; build the dataset from the values"
+                "nothing can be fed; build the dataset from the values"
             )
         elements: dict[object, Any] = {}
 

@@ -1,0 +1,62 @@
+"""`tf.data.experimental`: readers, and the older spellings of methods, for `Dataset.apply`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from ingest import AUTOTUNE as AUTOTUNE
+from ingest import CsvDataset as CsvDataset
+from ingest import Dataset
+from ingest.engine.node import INFINITE, UNKNOWN
+from ingest.tf.missing import missing_names
+
+Transformation: TypeAlias = Callable[[Dataset], Dataset]
+
+
+def _applying(method: str) -> Callable[..., Transformation]:
+    return lambda *arguments, **options: operator.methodcaller(method, *arguments, **options)
+
+
+INFINITE_CARDINALITY, UNKNOWN_CARDINALITY = INFINITE, UNKNOWN
+Counter, RandomDataset, cardinality = Dataset.counter, Dataset.random, Dataset.cardinality
+
+bucket_by_sequence_length = _applying("bucket_by_sequence_length")
+dense_to_ragged_batch = _applying("ragged_batch")
+dense_to_sparse_batch = _applying("sparse_batch")
+enumerate_dataset = _applying("enumerate")
+group_by_window = _applying("group_by_window")
+ignore_errors = _applying("ignore_errors")
+rejection_resample = _applying("rejection_resample")
+scan = _applying("scan")
+take_while = _applying("take_while")
+unbatch = _applying("unbatch")
+unique = _applying("unique")
+
+
+def parse_example_dataset(
+    features: Any, num_parallel_calls: int = 1, deterministic: bool | None = None
+) -> Transformation:
+    return lambda dataset: dataset.parse(features)
+
+
+def map_and_batch(
+    map_func: Callable[..., Any],
+    batch_size: int,
+    num_parallel_batches: int | None = None,
+    drop_remainder: bool = False,
+    num_parallel_calls: int | None = None,
+) -> Transformation:
+    return lambda dataset: dataset.map(map_func, num_parallel_calls).batch(
+        batch_size, drop_remainder
+    )
+
+
+def shuffle_and_repeat(
+    buffer_size: int, count: int | None = None, seed: int | None = None
+) -> Transformation:
+    return lambda dataset: dataset.shuffle(buffer_size, seed).repeat(count)
+
+
+__getattr__ = missing_names(__name__)
