@@ -104,9 +104,7 @@ class Session:
         if self._closed:
             raise FailedPreconditionError("the session is closed")
         if feed_dict:
-            raise InvalidArgumentError(
-                "nothing can be fed; build the dataset from the values"
-            )
+            raise InvalidArgumentError("nothing can be fed; build the dataset from the values")
         elements: dict[object, Any] = {}
 
         def fetch(leaf: Any) -> Any:
