@@ -80,7 +80,9 @@ class Destination:
     def check(self) -> list[str]:
         """The old shards that a commit would remove. Raises if they may not be replaced."""
         names, shown = self.folder.sizes(), redact(self.directory)
-        ours = re.compile(rf"{re.escape(self.prefix)}-\d{{5,}}-of-\d{{5,}}\.tfrecord(\.gz|\.zz|\.zst)?")
+        ours = re.compile(
+            rf"{re.escape(self.prefix)}-\d{{5,}}-of-\d{{5,}}\.tfrecord(\.gz|\.zz|\.zst)?"
+        )
         old = set(filter(ours.fullmatch, names))
         if MANIFEST_NAME in names and not is_manifest(self.folder.read(MANIFEST_NAME)):
             raise AlreadyExistsError(
@@ -189,7 +191,9 @@ def commit(
     return manifest
 
 
-def _manifest_of(destination: Destination, staged: Sequence[StagedShard], metadata: Any) -> Manifest:
+def _manifest_of(
+    destination: Destination, staged: Sequence[StagedShard], metadata: Any
+) -> Manifest:
     if len({item.index for item in staged}) < len(staged):
         raise InvalidArgumentError("two staged shards have the same index; commit one attempt each")
     schema = None

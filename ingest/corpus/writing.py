@@ -17,6 +17,7 @@ from ingest.corpus.chunks import Encoder
 from ingest.corpus.staging import Destination, ShardFile, StagedShard, commit
 from ingest.engine.node import check_count
 from ingest.errors import AlreadyExistsError, InvalidArgumentError
+from ingest.formats import logical
 from ingest.formats.encoding import Framed
 from ingest.formats.floats import Float64Option, check_option
 from ingest.formats.manifest import Manifest, Shard
@@ -90,6 +91,9 @@ def write_file(
         OutputFile(url, codec, storage_options, encoder.workers.submit) as output,
     ):
         for framed in encoder.encode(chunks):
+            assert encoder.schema is not None
+            for name, field in logical.leaves(encoder.schema):
+                logical.check_plain_integers(name, field)
             output.write(framed.data)
             count += len(framed.splits) - 1
     return count
@@ -119,7 +123,9 @@ def _spooled(
         spool.seek(0)
         yield (
             (
-                Framed(np.frombuffer(spool.read(size), "u1"), np.frombuffer(spool.read(8 * n), "i8"))
+                Framed(
+                    np.frombuffer(spool.read(size), "u1"), np.frombuffer(spool.read(8 * n), "i8")
+                )
                 for size, n in sizes
             ),
             sum(n - 1 for _, n in sizes),

@@ -11,8 +11,8 @@ import numpy as np
 from ingest import kernels
 from ingest.errors import InvalidArgumentError
 from ingest.formats.decoding import SIZE_LIMIT
-from ingest.formats.example import KINDS
-from ingest.formats.tfrecord import FRAMING_BYTES
+from ingest.formats.fields import KINDS
+from ingest.formats.framing import FRAMING_BYTES
 from ingest.values.columns import Dense, address_of
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array

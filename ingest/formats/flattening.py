@@ -6,7 +6,7 @@ import datetime
 import math
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ingest.values.logical import Nullable, Text
 from ingest.values.spans import Spans
 from ingest.values.specs import spec_of
 
+_NULL_CONTAINER = "a list of lists or dicts with None among them, or with uneven objects"
 _PYTHON_DTYPES: dict[type, Any] = {
     bool: np.bool_,
     int: np.int64,
@@ -29,6 +30,8 @@ _PYTHON_DTYPES: dict[type, Any] = {
     datetime.datetime: "datetime64[us]",
     datetime.timedelta: "timedelta64[us]",
 }
+# Scalars in one dimension. They are Objects only if there are none to tell a type from.
+Values: TypeAlias = Dense | Spans | Text | Objects
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Flat:
     item of a SparseTensor.
     """
 
-    values: Dense | Spans | Text
+    values: Values
     valid: Array | None
     splits: Array | int
     shapes: Array
@@ -101,21 +104,23 @@ def flatten(column: Column, path: Path) -> Flat:
     return Flat(*_items(column, path), math.prod(shape), np.array([shape], np.int64))
 
 
-def _items(column: Column, path: Path) -> tuple[Dense | Spans | Text, Array | None]:
+def _items(column: Column, path: Path) -> tuple[Values, Array | None]:
     """The scalars in a column, typed and in one dimension, and which of them are not None."""
     if isinstance(column, Dense):
         array = column.array.reshape(-1)
         column = Dense(array.astype(object) if array.dtype.kind in "SUT" else array)
     values, valid = without_nulls(column)
     if isinstance(values, Objects):
-        values = _typed(values.items, path)
+        return _typed(values.items, path), valid
     if isinstance(values, (Spans, Text)) or (isinstance(values, Dense) and values.array.ndim == 1):
         return values, valid
-    raise unwritable(path, "None in place of a list or dict inside a list")
+    raise unwritable(path, _NULL_CONTAINER)
 
 
-def _typed(items: list[Any], path: Path) -> Dense | Spans | Text:
+def _typed(items: list[Any], path: Path) -> Values:
     kinds = set(map(type, items))
+    if not kinds:
+        return Objects([])
     if kinds <= {bytes, np.bytes_}:
         return Spans.of_bytes(items)
     if kinds <= {str, np.str_}:
@@ -139,6 +144,8 @@ def _dtype_of(item: Any, path: Path) -> Any:
         return "str" if isinstance(item, str) else "bytes"
     if isinstance(item, np.generic):
         return item.dtype
+    if isinstance(item, (np.ndarray, tuple, dict)):
+        raise unwritable(path, _NULL_CONTAINER)
     if type(item) not in _PYTHON_DTYPES or getattr(item, "tzinfo", None):
         raise unwritable(path, f"{item!r:.80} among its values")
     return np.dtype(_PYTHON_DTYPES[type(item)])

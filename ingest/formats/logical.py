@@ -13,7 +13,8 @@ from ingest.errors import InvalidArgumentError
 from ingest.formats.floats import Float64Option, Misfits, mode_of
 from ingest.values.columns import Layout
 
-STR, BYTES = "str", "bytes"
+# Lists of objects that are all empty, or hold only None, are UNTYPED.
+STR, BYTES, UNTYPED = "str", "bytes", "object"
 # What an Example cannot say about a column is in features named after it.
 SHAPE, LENGTHS, NULLS, INDICES, PRESENT = "#shape", "#lengths", "#nulls", "#indices", "#present"
 _LAYOUTS = ("dense", "ragged", "ragged32", "sparse")
@@ -26,7 +27,8 @@ class Field:
     `dtype` is "str", "bytes", a NumPy name, or None if there were only Nones. `shape` has None
     where sizes differ. A RaggedTensor has a `ragged_rank`. `layout` says what a batch is, and
     is "sparse" for a SparseTensor, which is `indexed` if it is more than a list. `float64` says
-    how such values were stored: "binary", "decimal", "narrowed" or "raw".
+    how such values were stored: "binary", "decimal", "narrowed" or "raw". `wrapped` marks uint64
+    values of 2**63 or more, whose bits are stored as a negative int64.
     """
 
     dtype: str | None = None
@@ -37,6 +39,7 @@ class Field:
     nullable: bool = False
     null_items: bool = False
     float64: str | None = None
+    wrapped: bool = False
     # These two matter only while writing. An empty list has a dtype, but did not choose it.
     misfits: Misfits = Misfits()  # noqa: RUF009
     empty: bool = False
@@ -119,12 +122,8 @@ def _merge_groups(first: Group, second: Group, path: Path) -> Group | None:
 
 def _merge_fields(first: Field, second: Field) -> Field | None:
     forms = {(len(it.shape), it.ragged_rank, it.layout == "sparse") for it in (first, second)}
-    typed, other = (second, first) if first.empty and not second.empty else (first, second)
-    if typed.empty and typed.dtype == "float64":
-        typed, other = other, typed
-    # An empty float64 list is stored with no kind, and so suits every dtype.
-    yields = other.dtype == "float64" or {typed.dtype, other.dtype} == {STR, BYTES}
-    if len(forms) > 1 or (typed.dtype != other.dtype and not (other.empty and yields)):
+    typed, other = (second, first) if _is_kindless(first) else (first, second)
+    if len(forms) > 1 or (typed.dtype != other.dtype and not _is_kindless(other)):
         return None
     misfits = first.misfits.merged(second.misfits)
     return replace(
@@ -134,9 +133,24 @@ def _merge_fields(first: Field, second: Field) -> Field | None:
         indexed=first.indexed or second.indexed,
         null_items=first.null_items or second.null_items,
         float64=typed.float64 if typed.float64 in (None, "raw") else misfits.restoration,
+        wrapped=first.wrapped or second.wrapped,
         misfits=misfits,
         empty=first.empty and second.empty,
     )
+
+
+def _is_kindless(field: Field) -> bool:
+    """Whether all its lists are stored with no kind, and so suit every dtype."""
+    return field.empty and field.dtype in ("float64", UNTYPED)
+
+
+def check_plain_integers(name: str, field: Field) -> None:
+    """Raise if only a manifest could tell what the column's integers mean."""
+    if field.wrapped:
+        raise InvalidArgumentError(
+            f"column {name!r} holds uint64 values of 2**63 or more, which an Example's int64 would "
+            "turn negative; write a directory, whose manifest restores them, or cast the column"
+        )
 
 
 def check_precision(schema: Schema, float64: Float64Option) -> None:
@@ -173,7 +187,7 @@ def from_json(data: dict[str, Any]) -> Schema:
     given |= {"shape": tuple(data["shape"]), "misfits": Misfits(*data.get("misfits", ()))}
     field = Field(**given)
     is_sound = (
-        (field.dtype in (None, STR, BYTES) or np.dtype(field.dtype).kind in "biufcmM")
+        (field.dtype in (None, STR, BYTES, UNTYPED) or np.dtype(field.dtype).kind in "biufcmM")
         and all(size is None or (type(size) is int and size >= 0) for size in field.shape)
         and 0 <= field.ragged_rank < max(len(field.shape), 1)
         and field.layout in _LAYOUTS

@@ -14,9 +14,17 @@ import numpy as np
 from ingest.errors import InvalidArgumentError
 from ingest.formats import floats, logical
 from ingest.formats.encoding import NO_KIND, PRESENT, WireFeature
-from ingest.formats.flattening import Flat, as_struct, flatten, spread, unwritable, without_nulls
+from ingest.formats.flattening import (
+    Flat,
+    Values,
+    as_struct,
+    flatten,
+    spread,
+    unwritable,
+    without_nulls,
+)
 from ingest.formats.logical import Field, Group, Path, Schema, feature_name
-from ingest.values.columns import Column, Dense, Struct, address_of
+from ingest.values.columns import Column, Dense, Objects, Struct, address_of
 from ingest.values.composite import row_coordinates, splits_of
 from ingest.values.dtypes import Array
 from ingest.values.logical import Text
@@ -25,7 +33,9 @@ from ingest.values.spans import Spans
 Features = dict[str, WireFeature]
 
 
-def shred(column: Column, float64: floats.Float64Option, path: Path = ()) -> tuple[Schema, Features]:
+def shred(
+    column: Column, float64: floats.Float64Option, path: Path = ()
+) -> tuple[Schema, Features]:
     """The schema of one or more elements, and their features. A None has no feature."""
     values, valid = without_nulls(column)
     if not len(values):
@@ -120,9 +130,11 @@ def _shred_leaf(
         shapes = Dense(np.broadcast_to(flat.shapes, (count, rank)).reshape(-1))
         extras[logical.SHAPE] = WireFeature(shapes, rank, indexed)
 
-    field, feature = _store(flat.values, splits, count, floats.mode_of(float64, name), path)
+    field, feature = store(flat.values, splits, count, floats.mode_of(float64, name), path)
     is_even = (flat.shapes == flat.shapes[0]).all(axis=0).tolist()
-    shape = [size if even else None for size, even in zip(flat.shapes[0].tolist(), is_even, strict=True)]
+    shape = [
+        size if even else None for size, even in zip(flat.shapes[0].tolist(), is_even, strict=True)
+    ]
     field = replace(
         field,
         shape=(*shape[:1], *[None] * len(flat.ragged), *shape[1:]),
@@ -152,11 +164,14 @@ def _needs_indices(flat: Flat, count: int) -> Array | None:
     return needed if needed.any() else None
 
 
-def _store(
-    values: Dense | Spans | Text, splits: Array | int, count: int, mode: str, path: Path
+def store(
+    values: Values, splits: Array | int, count: int, mode: str, path: Path
 ) -> tuple[Field, WireFeature]:
     """Turn the values into one of the three types that an Example has."""
     states = None
+    if isinstance(values, Objects):
+        nothing = WireFeature(Spans.of_bytes([]), 0, np.full(count, NO_KIND))
+        return Field(logical.UNTYPED), nothing
     if isinstance(values, (Spans, Text)):
         is_text = isinstance(values, Text)
         spans = values.spans if isinstance(values, Text) else values
@@ -166,18 +181,22 @@ def _store(
     if dtype.kind not in "biufcmM" or dtype.char in "gG":
         raise unwritable(path, f"values of dtype {dtype}")
     if dtype.kind in "mM" or dtype == np.uint64:
-        return Field(dtype.name), WireFeature(Dense(array.view(np.int64)), splits)
+        bits = array.view(np.int64)
+        wrapped = dtype.kind == "u" and bool((bits < 0).any())
+        return Field(dtype.name, wrapped=wrapped), WireFeature(Dense(bits), splits)
     if dtype.kind in "biu":
         return Field(dtype.name), WireFeature(Dense(array.astype(np.int64, copy=False)), splits)
     if dtype.kind == "c":
         array, splits = array.view(array.real.dtype), splits * 2
     if array.dtype != np.float64:
         return Field(dtype.name), WireFeature(Dense(array.astype(np.float32, copy=False)), splits)
-    if isinstance(splits, np.ndarray) or not splits:
+    if isinstance(splits, np.ndarray) or not splits:  # NumPy makes any empty list float64
         states = np.where(np.diff(_as_splits(splits, count)), PRESENT, NO_KIND)
     if mode == "exact":
         array, bounds = array.astype("<f8", copy=False), 8 * _as_splits(splits, count)
-        raw = Spans.within(array, np.column_stack([address_of(array) + bounds[:-1], np.diff(bounds)]))
+        raw = Spans.within(
+            array, np.column_stack([address_of(array) + bounds[:-1], np.diff(bounds)])
+        )
         return Field(dtype.name, float64="raw"), WireFeature(raw, 1, states)
     narrow = floats.narrowed(array)
     misfits = floats.find_misfits(array, narrow)

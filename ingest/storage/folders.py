@@ -29,6 +29,10 @@ class Folder:
     def child(self, name: str) -> Folder:
         return Folder(self.url_of(name), self.options)
 
+    @property
+    def can_be_listed(self) -> bool:
+        return not self.url.startswith(("http://", "https://"))
+
     def sizes(self) -> dict[str, int | None]:
         """Each file's size, if the store tells it. A folder that does not exist is empty."""
         with naming_errors(self.url), contextlib.suppress(FileNotFoundError):
@@ -45,7 +49,10 @@ class Folder:
         """The bytes of a small file from `start` on, or at most `limit` of them."""
         url, content = self.url_of(name), bytearray()
         block = memoryview(bytearray(limit or 1 << 20))
-        with naming_errors(url), contextlib.closing(StoredFile(url, self.options).open(start)) as file:
+        with (
+            naming_errors(url),
+            contextlib.closing(StoredFile(url, self.options).open(start)) as file,
+        ):
             while len(content) != limit and (count := file.readinto(block)):
                 content += block[:count]
                 block = block[count:] if limit else block

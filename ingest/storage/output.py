@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zlib
 from collections import deque
 from collections.abc import Callable
@@ -137,10 +138,17 @@ class OutputFile:
         self._finish()
         self._file.commit()
 
-    def keep(self) -> str | None:
-        """End the file without publishing it. Returns where it is left, if it can be."""
-        self._finish()
-        return self._file.keep()
+    def set_aside(self, name: str) -> str | None:
+        """End a local file under another `name` in its folder, and return its path."""
+        try:
+            if (staged := self._file.staged_path) is None:
+                return None
+            self._finish()
+            self._file.prepare()
+            os.link(staged, path := os.path.join(os.path.dirname(staged), name))
+            return path
+        finally:
+            self.discard()
 
     def discard(self) -> None:
         self._file.discard()

@@ -1,0 +1,49 @@
+"""The plan that reads a corpus back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ingest.corpus.selection import choose_columns, choose_ranges
+from ingest.corpus.shards import ReadShards, ShardRange
+from ingest.engine.node import Node
+from ingest.errors import InvalidArgumentError, NotFoundError
+from ingest.formats import logical
+from ingest.formats.assembly import Assembler
+from ingest.formats.manifest import MANIFEST_NAME, Manifest, load_manifest
+from ingest.ops.parse import Parse
+from ingest.storage.folders import Folder, is_plain_name
+from ingest.storage.urls import redact
+
+
+def reading_plan(folder: Folder, split: str | None, columns: Iterable[str] | None) -> Node:
+    """A split's name is that of a folder within `folder`. With no name, it is `folder` itself."""
+    manifests: list[Manifest] = []
+
+    def ranges_of(name: str) -> list[ShardRange]:
+        if name and not is_plain_name(name):
+            raise InvalidArgumentError(f"{name!r} is not the name of a split")
+        home = folder.child(name) if name else folder
+        manifest = load_manifest(home.url, home.options)
+        if manifest is None:
+            raise _no_corpus(home)
+        manifests.append(manifest)
+        return [ShardRange(home, it, 0, it.records, manifest.id) for it in manifest.shards]
+
+    records = ReadShards.of(choose_ranges(split or "", ranges_of))
+    schemas = [manifest.schema for manifest in manifests if manifest.records]
+    if any(schema != schemas[0] for schema in schemas):
+        raise InvalidArgumentError(
+            f"the parts of {split!r} differ in their schemas; read each, and concatenate them"
+        )
+    whole: logical.Schema | None = schemas[0] if schemas else None
+    chosen = choose_columns(whole, columns) if schemas else None
+    return records if chosen is None else Parse(records, Assembler(chosen, whole))
+
+
+def _no_corpus(folder: Folder) -> NotFoundError:
+    return NotFoundError(
+        f"{redact(folder.url)} holds no {MANIFEST_NAME} from Dataset.write, which writes it last, "
+        "and no dataset_info.json from TensorFlow Datasets; read other TFRecord files with "
+        "TFRecordDataset(pattern).parse()"
+    )
