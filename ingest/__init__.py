@@ -2,6 +2,10 @@
 
 from ingest import errors as errors
 from ingest.dataset import Dataset as Dataset
+from ingest.dataset.options import AutoShardPolicy as AutoShardPolicy
+from ingest.dataset.options import Options as Options
+from ingest.dataset.transformations import assert_cardinality as assert_cardinality
+from ingest.engine import node as _node
 from ingest.engine.context import AUTOTUNE as AUTOTUNE
 from ingest.engine.randomness import set_seed as set_seed
 from ingest.errors import DataLossError as DataLossError
@@ -20,11 +24,17 @@ from ingest.tables import *
 from ingest.training import *
 from ingest.values.composite import RaggedTensor as RaggedTensor
 from ingest.values.composite import SparseTensor as SparseTensor
+from ingest.values.specs import DatasetSpec as DatasetSpec
 from ingest.values.specs import NoneTensorSpec as NoneTensorSpec
 from ingest.values.specs import RaggedTensorSpec as RaggedTensorSpec
 from ingest.values.specs import SparseTensorSpec as SparseTensorSpec
+from ingest.values.specs import TensorArraySpec as TensorArraySpec
 from ingest.values.specs import TensorShape as TensorShape
 from ingest.values.specs import TensorSpec as TensorSpec
+from ingest.values.tensor_array import TensorArray as TensorArray
 from ingest.writing import *
+
+INFINITE_CARDINALITY = _node.INFINITE
+UNKNOWN_CARDINALITY = _node.UNKNOWN
 
 __version__ = "0.1.0"

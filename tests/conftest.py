@@ -26,6 +26,7 @@ os.environ.update(
     XDG_CACHE_HOME=_EMPTY,
 )
 pytest.register_assert_rewrite("contract")
+pytest_plugins = ["servers"]
 
 
 def pytest_addoption(parser):

@@ -11,6 +11,7 @@ import click
 
 import ingest
 from ingest.cli import commands
+from ingest.cli.text import printable
 from ingest.errors import OpError
 
 
@@ -31,11 +32,11 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except (OpError, OSError, ImportError) as error:
-            raise click.ClickException(" ".join(str(error).splitlines())) from None
+            raise click.ClickException(printable(" ".join(str(error).splitlines()))) from None
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {message}", err=True)
+    click.echo(f"Warning: {printable(str(message))}", err=True)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -82,6 +82,11 @@ class Cursor:
             watch(self._node, self._context)
         return self._node.open(self._context.metered(self._meter), state)
 
+    def peek(self, count: int) -> Column:
+        """Up to `count` of the first rows in hand, which stay there."""
+        chunk, length, _ = self._chunks[0]
+        return chunk.slice(self._taken, min(length, self._taken + count))
+
     def take(self, count: int) -> Column:
         """Remove `count` rows, at least one, from those in hand."""
         self.in_hand -= count

@@ -20,6 +20,7 @@ from ingest.engine.node import UNLIMITED, Node
 from ingest.engine.randomness import draw_epochs
 from ingest.engine.statistics import Meter, Statistics
 from ingest.engine.traversal import Traversal
+from ingest.errors import OutOfRangeError
 
 # Elements are made this many bytes at a time: memory just freed is reused while it is in cache.
 _HANDOUT_BYTES = 1 << 20
@@ -67,6 +68,15 @@ class DatasetIterator(Iterator[Any]):
                 if self._closed or not self._timed_elements():
                     raise StopIteration
         return element
+
+    def next(self) -> Any:
+        return next(self)
+
+    def get_next(self) -> Any:
+        """The next element, with OutOfRangeError at the end."""
+        for element in self:
+            return element
+        raise OutOfRangeError("End of sequence")
 
     def _timed_elements(self) -> bool:
         self._first_use = self._first_use or time.perf_counter()

@@ -11,7 +11,7 @@ import numpy as np
 from ingest import kernels
 from ingest.errors import DataLossError, InvalidArgumentError
 from ingest.formats.decoding import MAX_ROWS, SIZE_LIMIT, Decoder, FileFormat
-from ingest.formats.lines import _wide_encoding
+from ingest.formats.lines import wide_encoding
 from ingest.storage.compression import PLAIN, ZLIB, compression_of
 from ingest.storage.files import StoredFile
 from ingest.values.columns import address_of
@@ -69,7 +69,7 @@ class _CsvDecoder(Decoder):
 
     def _skip_start(self) -> None:
         start = self.blocks.peek(256)
-        if wide := _wide_encoding(start):
+        if wide := wide_encoding(start):
             raise DataLossError(f"the text is {wide.upper()}; save it as UTF-8")
         if start.startswith(codecs.BOM_UTF8):
             self.blocks.consume(len(codecs.BOM_UTF8))

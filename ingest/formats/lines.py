@@ -103,7 +103,7 @@ class _LineDecoder(Decoder):
     def _judge_start(self) -> int:
         """Drop a byte order mark, and return the byte that ends this file's lines."""
         start = self.blocks.peek(256)
-        if self._encoding is None and (wide := _wide_encoding(start)):
+        if self._encoding is None and (wide := wide_encoding(start)):
             raise DataLossError(f"the text is {wide.upper()}; pass encoding={wide!r}")
         if start.startswith(codecs.BOM_UTF8):
             self.blocks.consume(len(codecs.BOM_UTF8))
@@ -146,7 +146,7 @@ class _LineDecoder(Decoder):
         return Dense(object_array(texts))
 
 
-def _wide_encoding(start: bytes) -> str | None:
+def wide_encoding(start: bytes) -> str | None:
     if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

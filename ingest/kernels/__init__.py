@@ -9,6 +9,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ingest.kernels import csv as csv
+    from ingest.kernels import decimals as decimals
+    from ingest.kernels import encoding as encoding
     from ingest.kernels import example as example
     from ingest.kernels import framing as framing
     from ingest.kernels import lines as lines
