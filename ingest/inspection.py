@@ -42,9 +42,8 @@ def record_chunks(
 ) -> Generator[Spans]:
     """The verified records of `files` in order, a chunk at a time."""
     records = TFRecordDataset(files, storage_options=storage_options)
-    if max_records is not None:
-        records = records.take(max_records)
-    with contextlib.closing(Traversal(records._plan, Context(), None)) as traversal:
+    plan = (records if max_records is None else records.take(max_records))._plan
+    with contextlib.closing(Traversal(plan, Context(), None)) as traversal:
         while (chunk := traversal.read(UNLIMITED)) is not None:
             yield cast(Spans, chunk)
 

@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 
 import fsspec
 import numpy as np
@@ -292,14 +293,15 @@ def test_contact_sheet_has_the_images_in_order(file, tmp_path):
         assert colours == [(255, 0, 0), drawn.getpixel((0, 0)), (0, 255, 0), (255, 255, 255)]
 
 
-def test_storage_options_reach_the_filesystem(file, tmp_path):
-    file(example(a=[b"x"]))
-    options = "--storage-options", json.dumps({"path": str(tmp_path), "target_protocol": "file"})
-    assert output("count", "dir://data", *options) == "1\n"
-    assert head("dir://data", *options) == [{"a": ["x"]}]
-    assert inspect("dir://data", *options)["records"] == 1
-    output("extract", "dir://data", "-o", "dir://out", *options)
-    assert (tmp_path / "out" / "00000000.txt").read_bytes() == b"x"
+def test_storage_options_reach_the_filesystem(tmp_path):
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.writestr("data", framed([example(a=[b"x"])]))
+    source = "zip://data", "--storage-options", json.dumps({"fo": str(tmp_path / "all.zip")})
+    assert output("count", *source) == "1\n"
+    assert head(*source) == [{"a": ["x"]}]
+    assert inspect(*source)["records"] == 1
+    output("extract", *source, "-o", tmp_path)
+    assert (tmp_path / "00000000.txt").read_bytes() == b"x"
 
 
 def start(*arguments, **options):

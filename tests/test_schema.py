@@ -112,7 +112,7 @@ def test_mutated_records_are_read_as_protobuf_reads_them_or_set_apart():
         assert found[0].examples == (as_example(bytes(record)) is not None)
         if found[0].examples:
             accepted += 1
-            assert found == read_by_protobuf([bytes(record)])
+            np.testing.assert_equal(found, read_by_protobuf([bytes(record)]))  # NaN is NaN
     assert 100 < accepted < 500
 
 

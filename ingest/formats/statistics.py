@@ -136,7 +136,10 @@ class Strings:
             is_unknown = content == UNKNOWN or (content == TENSOR and not self._are_tensors)
             other = "text" if self._is_text else UNKNOWN.name
             contents[other if is_unknown else content.name] += count
-        found = {"contents": dict((+contents).most_common()), "bytes": self._sizes.summary()}
+        found: dict[str, Any] = {
+            "contents": dict((+contents).most_common()),
+            "bytes": self._sizes.summary(),
+        }
         if self._details:
             found["sampled_details"] = dict(self._details.most_common())
         if self._categories:

@@ -41,7 +41,7 @@ def as_example(record: bytes) -> Any:
     from ingest.formats.protos.example_pb2 import SequenceExample, SequenceExampleEntries
 
     try:
-        entries = SequenceExampleEntries.FromString(record)
+        entries: Any = SequenceExampleEntries.FromString(record)
         size = entries.ByteSize()
         entries.DiscardUnknownFields()
         # A message that nests Examples reads as entries with no value and a binary key.
@@ -104,21 +104,25 @@ class Survey:
         """Add `records` at once, and yield the values of each feature in them."""
         records, used = self._scan(records, keep_notes=True)
         notes = self._notes[:used]
-        return self._values(notes.take(np.argsort(notes[:, 3], kind="stable"), 0), records)
+        cells = notes[:, 3].astype(np.min_scalar_type(len(self._tallies)))  # for a radix sort
+        return self._values(notes.take(np.argsort(cells, kind="stable"), 0), records)
 
     def _values(self, notes: Array, records: Spans) -> Iterator[Values]:
         keys = list(self._keys.numbers)
         for group in np.split(notes, np.flatnonzero(np.diff(notes[:, 3])) + 1):
-            number, kind = divmod(int(group[0, 3]), kernels.survey.CELLS) if len(group) else (0, 0)
-            rows = group[:, 4].repeat(group[:, 2])
-            if kind not in DTYPE_NAMES or not len(rows):
+            if not (count := group[:, 2].sum()):
+                continue
+            number, kind = divmod(int(group[0, 3]), kernels.survey.CELLS)
+            if kind == kernels.survey.STEPS:
                 continue
             dtype = DTYPE_NAMES[kind]
-            is_text = dtype == "string"
-            values = np.empty((len(rows), 2), np.int64) if is_text else np.empty(len(rows), dtype)
+            values = np.empty((count, 2), np.int64) if dtype == "string" else np.empty(count, dtype)
             kernels.example.decode_lists(group, kind, address_of(values))
-            column = Spans(values, records.owners[rows]) if is_text else Dense(values)
-            yield Values(keys[number], dtype, column)
+            if dtype == "string":
+                owners = records.owners[group[:, 4]].repeat(group[:, 2])
+                yield Values(keys[number], dtype, Spans(values, owners))
+            else:
+                yield Values(keys[number], dtype, Dense(values))
 
     def _scan(self, records: Spans, keep_notes: bool) -> tuple[Spans, int]:
         """Returns the records, rewritten where they had to be, and the number of notes used."""

@@ -9,6 +9,7 @@ from ingest.kernels.memory import address_of, bytes_at, item
 from ingest.kernels.wire import (
     FIELD_1,
     FIELD_2,
+    INTS,
     count_values,
     key_ends,
     key_slot,
@@ -56,6 +57,14 @@ def _note(notes: Any, used: int, address: int, size: int, count: int, cell: int,
 
 
 @helper
+def _count(data: Any, kind: int, at: int, end: int) -> int:
+    # Most lists hold one number, and this finds that out with no loop.
+    if kind == INTS and read_varint(data, at, end)[1] == end:
+        return 1
+    return count_values(data, kind, at, end)
+
+
+@helper
 def _note_record(data: Any, tables: Any, seen: Any, row: int, notes: Any, used: int) -> int:
     """Note each list of values. Returns the notes needed so far, or -1 for an unusual record."""
     seen[-1] += 1
@@ -77,7 +86,7 @@ def _note_record(data: Any, tables: Any, seen: Any, row: int, notes: Any, used: 
                     if step_tag != FIELD_1:
                         return -1
                 kind, start = read_feature(data, start, stop)
-                count = -1 if start < 0 else count_values(data, kind, start, stop)
+                count = -1 if start < 0 else _count(data, kind, start, stop)
                 if count < 0:
                     return -1
                 cell = number * CELLS + kind
