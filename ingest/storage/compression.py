@@ -131,25 +131,16 @@ class _Inflater:
         self._member: Any = None
         self._failure: type[Exception] = Exception
         self._unused = b""
-        self._ready = memoryview(b"")
         self._member_start = self._piece_start = 0
         self._produced = self._delivered = 0
         self._damage_from: int | None = None
 
     def readinto(self, target: memoryview, /) -> int:
-        # Small steps would squeeze a few more bytes out before damage than large ones do.
-        ready = self._ready or memoryview(self._inflate(max(len(target), _PIECE_BYTES)))
-        count = min(len(ready), len(target))
-        target[:count] = ready[:count]
-        self._ready = ready[count:] or memoryview(b"")  # an empty slice would pin its bytes
-        return count
-
-    def _inflate(self, at_most: int) -> bytes:
         while self._member is not None or self._start_member():
             repeated = self._delivered - self._produced
             piece = self._next_piece() if self._member.needs_input else b""
             try:
-                data: bytes = self._member.decompress(piece, min(repeated, _PIECE_BYTES) or at_most)
+                data = self._member.decompress(piece, min(repeated, _PIECE_BYTES) or len(target))
             except self._failure as error:
                 self._start_salvage(error)
                 continue
@@ -160,8 +151,9 @@ class _Inflater:
             self._produced += len(data)
             if data and not repeated:
                 self._delivered = self._produced
-                return data
-        return b""
+                target[: len(data)] = data
+                return len(data)
+        return 0
 
     def _start_member(self) -> bool:
         if not self._unused and not self._raw.peek(1):

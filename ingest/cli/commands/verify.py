@@ -7,12 +7,11 @@ from typing import Any
 import click
 
 from ingest.cli import options
+from ingest.cli.inputs import find_inputs
 from ingest.cli.progress import progress
 from ingest.cli.reports import problems, report_as_json
 from ingest.cli.text import counted, echo, echo_json, printable
 from ingest.integrity import Verification, verify
-from ingest.storage.listing import expand
-from ingest.storage.urls import as_url
 
 
 @click.command()
@@ -25,14 +24,22 @@ def command(
 ) -> None:
     """Check every checksum of TFRecord files, and look for missing shards.
 
-    Exits with 1 if anything is damaged, unreadable or missing.
+    A directory with a manifest stands for its shards, whose record counts are checked too. Exits
+    with 1 if anything is damaged, unreadable or missing.
 
     \b
         ingest verify 'data/train-*'
     """
-    urls = list(dict.fromkeys(expand(map(as_url, files), storage_options)))
+    shards = {file.url: file.shard for file in find_inputs(files, storage_options).files}
+    urls = list(shards)
     with progress("Verifying", len(urls)) as advance:
         result = verify(urls, jobs, storage_options=storage_options, on_file=lambda _: advance(1))
+    for report, shard in zip(result.files, shards.values(), strict=True):
+        if shard and report.ok and report.records != shard.records:
+            report.error = (
+                f"{report.path}: the manifest lists {counted(shard.records, 'record')}, "
+                f"but the shard holds {report.records:,}"
+            )
     if as_json:
         reports = list(map(report_as_json, result.files))
         echo_json({"ok": result.ok, "files": reports, "missing": result.missing})
