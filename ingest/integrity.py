@@ -9,6 +9,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import cast
 
 from ingest.dataset.files import Paths, as_urls
 from ingest.engine.context import usable_cores
@@ -16,18 +17,16 @@ from ingest.engine.node import check_count
 from ingest.engine.threads import Workers
 from ingest.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, OpError
 from ingest.formats.damage import Damage, read_past_damage
+from ingest.formats.encoding import frame_records
 from ingest.formats.tfrecord import RecordDecoder
 from ingest.storage import listing
 from ingest.storage.compression import PLAIN, compression_name
-from ingest.storage.output import Codec, OutputFile, compression_by_name
-from ingest.formats.encoding import frame_records
-from ingest.values.spans import Spans
-from typing import cast
-import os
 from ingest.storage.files import StoredFile
+from ingest.storage.output import Codec, OutputFile, compression_by_name
 from ingest.storage.urls import PathLike, StorageOptions, as_url, filesystem, is_local, redact
 from ingest.values.columns import Column, Dense
 from ingest.values.dtypes import Array
+from ingest.values.spans import Spans
 
 __all__ = ["FileReport", "Verification", "repair", "verify", "verify_file"]
 

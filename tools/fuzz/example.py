@@ -72,7 +72,9 @@ def _message(kind: Any, data: bytes) -> Any:
 
 def _values(feature: Any, kind: str) -> list[Any] | None:
     """None if the feature is of another kind."""
-    return list(getattr(feature, kind).value) if feature.WhichOneof("kind") in (kind, None) else None
+    return (
+        list(getattr(feature, kind).value) if feature.WhichOneof("kind") in (kind, None) else None
+    )
 
 
 def _context(features: Any) -> dict[str, Any] | None:

@@ -23,7 +23,9 @@ _EDITS = 3
 def seeds(scratch: Path) -> list[bytes]:
     records = b"".join(map(frame, [b"one", b"", frame(b"inner") * 2, b"four" * 9]))
     marked = b"\xfeone\xfe\xfe\xfda\xfd\xfdb\xfd\xfejunk\xfetwo\xfe\xfethree\xfe"
-    packed = [pack(records) for pack in (bytes, gzip.compress, zlib.compress, zstd_module().compress)]
+    packed = [
+        pack(records) for pack in (bytes, gzip.compress, zlib.compress, zstd_module().compress)
+    ]
     return [b"\x07\x01\x14\x01\x30\x02\x00\x00" + marked] + [bytes(8) + each for each in packed]
 
 
