@@ -63,12 +63,15 @@ class Scope:
 
     def cancel(self) -> None:
         self._cancelled = True
+        self._held = []  # they may keep a temporary file alive
 
     @property
     def cancelled(self) -> bool:
         return self._cancelled or (self._parent is not None and self._parent.cancelled)
 
     def on_delivery(self, action: Action) -> None:
+        if self.cancelled:
+            return
         if self._parent is not None:
             self._held.append(action)
             return

@@ -107,6 +107,7 @@ class ReadAhead(Reader):
         self._waiting: deque[_Item] = deque()
         self._rows = self._size = self._demand = 0
         self._changed = threading.Condition()
+        self._closed = False
         self._thread: threading.Thread | None = None
 
     def start(self) -> None:
@@ -175,6 +176,9 @@ class ReadAhead(Reader):
                     demand = max(self._demand - self._rows, 1)
                 item = self._produce(demand)
                 with self._changed:
+                    if self._closed:
+                        del item
+                        return
                     self._waiting.append(item)
                     self._rows += item.rows
                     self._size += item.size
@@ -194,5 +198,7 @@ class ReadAhead(Reader):
             self._source.close()
             return
         with self._changed:
+            self._closed = True
+            self._waiting.clear()
             self._changed.notify()
         _join([self._thread])

@@ -160,4 +160,5 @@ class Transform(Reader):
     def close(self) -> None:
         self._ahead.scope.cancel()
         self._workers.close()
+        self._tasks.clear()
         self._source.close()

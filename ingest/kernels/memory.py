@@ -6,6 +6,7 @@ Kernels turn an address into an array of known length before they touch it, so t
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from numba.np.arrayobj import populate_array
 
 from ingest.kernels.jit import helper
 
+STACK_INTS = 64
 _WORD = ir.IntType(64)
 _POINTER = cgutils.voidptr_t
 
@@ -47,18 +49,29 @@ def _load(bits: int) -> Any:
     return _operation(types.int64, 1, emit)
 
 
+def _emit_view(dtype: Any, context: Any, builder: Any, address: Any, count: Any) -> Any:
+    array = context.make_array(types.Array(dtype, 1, "C"))(context, builder)
+    size = _WORD(dtype.bitwidth // 8)
+    data = builder.inttoptr(address, array.data.type)
+    populate_array(array, data, shape=[count], strides=[size], itemsize=size, meminfo=None)
+    return array._getvalue()
+
+
 def _view(dtype: Any) -> Any:
     """An operation from an address and a count to a vector that owns nothing."""
-    vector = types.Array(dtype, 1, "C")
+    return _operation(types.Array(dtype, 1, "C"), 2, functools.partial(_emit_view, dtype))
 
-    def emit(context: Any, builder: Any, address: Any, count: Any) -> Any:
-        array = context.make_array(vector)(context, builder)
-        size = _WORD(dtype.bitwidth // 8)
-        data = builder.inttoptr(address, array.data.type)
-        populate_array(array, data, shape=[count], strides=[size], itemsize=size, meminfo=None)
-        return array._getvalue()
 
-    return _operation(vector, 2, emit)
+@intrinsic  # type: ignore[untyped-decorator]
+def stack_ints(_: Any) -> Any:
+    """An int32 vector of STACK_INTS on the stack, for the calling helper's own use."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        space = cgutils.alloca_once(builder, ir.IntType(32), size=STACK_INTS)
+        address = builder.ptrtoint(space, _WORD)
+        return _emit_view(types.int32, context, builder, address, _WORD(STACK_INTS))
+
+    return types.Array(types.int32, 1, "C")(), generate
 
 
 def _emit_store32(context: Any, builder: Any, address: Any, value: Any) -> Any:

@@ -12,17 +12,18 @@ import numpy as np
 
 from ingest.kernels.jit import helper
 from ingest.kernels.memory import (
+    STACK_INTS,
     address_of,
     bytes_at,
     copy_bytes,
     count_ones,
     item,
     leading_zeros,
-    load32,
     load64,
     prefetch,
     row_of,
     shift_right,
+    stack_ints,
     trailing_zeros,
     words_at,
     wrapping_add,
@@ -34,6 +35,7 @@ NO_KIND, BYTES, FLOATS, INTS = 0, 1, 2, 3
 FIELD_1, FIELD_2 = 0x0A, 0x12
 _HIGH_BITS = 0x8080808080808080 - (1 << 64)
 _LONGEST_VARINT = 10
+_WINDOW = STACK_INTS  # one bit of a word for each byte
 
 
 @helper
@@ -139,26 +141,37 @@ def count_values(data: Any, kind: int, at: int, end: int) -> int:
 @helper
 def _decode_varints(data: Any, at: int, end: int, values: Any) -> None:
     done = 0
-    # Finding all the ends in a window first lets the processor decode many values at once.
-    while at + 72 <= end:
-        window, stops = at, 0
-        for word in range(8):
-            flags = shift_right(~load64(data, window + 8 * word) & _HIGH_BITS, 7)
+    # In a window, find all the ends first, and in vector registers the value that would start at
+    # each byte. What is left for each varint is one look-up that waits on no other.
+    candidates = stack_ints()
+    while at + _WINDOW + 8 <= end:
+        stops = start = 0
+        for word in range(_WINDOW // 8):
+            flags = shift_right(~load64(data, at + 8 * word) & _HIGH_BITS, 7)
             stops |= shift_right(wrapping_multiply(flags, 0x0102040810204080), 56) << 8 * word
+        for index in range(_WINDOW):
+            candidates[index] = _short_varint(data, at + index)
+        going = ~stops
+        has_long = going & going >> 1 & going >> 2
         while stops:
-            after = window + trailing_zeros(stops) + 1
-            stops &= wrapping_add(stops, -1)
-            if after - at <= 4:
-                bits = load32(data, at) & ((1 << 8 * (after - at)) - 1)
-                bits = (bits & 0x007F007F) | (bits & 0x7F007F00) >> 1
-                value = (bits & 0x3FFF) | (bits & 0x3FFF0000) >> 2
-            else:
-                value = read_varint(data, at, end)[0]
+            value = item(candidates, start)
+            if has_long and has_long >> start & 1:
+                value = read_varint(data, at + start, end)[0]
             values[np.uint64(done)] = value
-            at = after
+            start = trailing_zeros(stops) + 1
+            stops &= wrapping_add(stops, -1)
             done += 1
+        at += start
     for index in range(done, len(values)):
         values[index], at = read_varint(data, at, end)
+
+
+@helper
+def _short_varint(data: Any, at: int) -> Any:
+    """The varint at `at`, if it has at most three bytes."""
+    first, second, third = item(data, at), item(data, at + 1), item(data, at + 2)
+    rest = (second & 0x7F) | (third << 7 if second >= 0x80 else 0)
+    return np.int32((first & 0x7F) | (rest << 7 if first >= 0x80 else 0))
 
 
 @helper
