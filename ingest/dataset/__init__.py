@@ -9,6 +9,7 @@ from ingest.dataset.consuming import Consuming
 from ingest.dataset.examples import Examples
 from ingest.dataset.files import Files
 from ingest.dataset.grouping import Grouping
+from ingest.dataset.sessions import Sessions
 from ingest.dataset.sources import Sources
 from ingest.dataset.training import Training
 from ingest.dataset.transformations import Transformations
@@ -24,6 +25,7 @@ class Dataset(
     Grouping,
     Combining,
     Consuming,
+    Sessions,
     Caching,
     Writing,
     Training,
