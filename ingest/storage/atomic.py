@@ -8,7 +8,7 @@ import os
 import secrets
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol, Self
 
 from ingest.errors import InvalidArgumentError, ResourceExhaustedError
@@ -47,9 +47,18 @@ class AtomicFile:
         """Where the bytes can be read before the commit, if anywhere."""
         return self._draft.path if isinstance(self._draft, StagedFile) else None
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the file is neither committed nor discarded."""
+        return self._discard.alive
+
     def write(self, data: Any) -> None:
+        self.write_pieces([data])
+
+    def write_pieces(self, pieces: Iterable[Any]) -> None:
         with self._discarding_on_error():
-            self._draft.write(data)
+            for piece in pieces:
+                self._draft.write(piece)
 
     def prepare(self) -> None:
         """End the writing and store the bytes, so that `commit` has little left that can fail."""
@@ -68,7 +77,7 @@ class AtomicFile:
 
     @contextlib.contextmanager
     def _discarding_on_error(self) -> Iterator[None]:
-        if not self._discard.alive:
+        if not self.is_open:
             raise ValueError(f"{redact(self.url)} has been committed or discarded already")
         try:
             with _naming_write_errors(self.url):
@@ -81,7 +90,7 @@ class AtomicFile:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        self.commit() if kind is None and self._discard.alive else self.discard()
+        self.commit() if kind is None and self.is_open else self.discard()
 
 
 def _discard(draft: _Draft, process: int) -> None:

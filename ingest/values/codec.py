@@ -11,17 +11,25 @@ import collections
 import functools
 import json
 import math
+import re
 import sys
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from ingest.values.columns import Column, Dense, Lists, Objects, Struct
+from ingest.errors import FailedPreconditionError
+from ingest.values.columns import Column, Dense, Layout, Lists, Objects, Struct
 from ingest.values.composite import RaggedTensor, SparseTensor
 from ingest.values.dtypes import Array, object_array
 from ingest.values.spans import FILE, Spans, file_name, file_number
+from ingest.values.specs import NoneTensorSpec, RaggedTensorSpec, SparseTensorSpec, Spec, TensorSpec
 
 _ALIGNMENT = 16
+_SPECS: dict[str, Any] = {
+    kind.__name__: kind for kind in (TensorSpec, RaggedTensorSpec, SparseTensorSpec, NoneTensorSpec)
+}
+_DTYPE_CODE = re.compile(r"[<>|][biufcmMSUV]\d+(\[\w+\])?")
 
 
 def encode(value: Any) -> list[bytes | memoryview]:
@@ -62,6 +70,8 @@ class _Encoder:
             return self._tagged("ragged", value.values, value.row_splits)
         if isinstance(value, SparseTensor):
             return self._tagged("sparse", value.indices, value.values, value.dense_shape)
+        if isinstance(value, Spec):
+            return self._spec(value)
         if isinstance(value, dict):
             return self._tagged("dict", list(value), list(value.values()))
         if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -77,7 +87,10 @@ class _Encoder:
 
     def _array(self, value: Array | np.generic) -> list[Any]:
         array = np.asarray(value)
-        if array.dtype.names or (array.dtype.hasobject and array.dtype != object):
+        if isinstance(value, (np.str_, np.bytes_)):  # an array would drop their trailing zeros
+            text = str.__str__(value) if isinstance(value, str) else bytes(value)
+            return self._tagged("numpy_text", text)
+        if array.dtype.hasobject and array.dtype != object:
             raise TypeError(f"cannot store an array of dtype {array.dtype}")
         if array.dtype == object:
             items = array.ravel().tolist()
@@ -90,7 +103,20 @@ class _Encoder:
             self.pieces += [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, padding]
         self._size += array.nbytes + len(padding)
         tag = "array" if isinstance(value, np.ndarray) else "scalar"
-        return [tag, array.dtype.str, start, *array.shape]
+        return [tag, self._dtype(array.dtype), start, *array.shape]
+
+    def _dtype(self, dtype: np.dtype[Any]) -> Any:
+        if dtype.names is not None:
+            return self.tree(dtype_to_descr(dtype))
+        # The code of a dtype from another package, such as bfloat16, would be that of raw bytes.
+        return f"{dtype.type.__module__}:{dtype.name}" if dtype.isbuiltin == 2 else dtype.str
+
+    def _spec(self, spec: Spec) -> list[Any]:
+        dims = None if spec.shape.dims is None else list(spec.shape.dims)
+        arguments = [type(spec).__name__, dims, np.empty(0, spec.dtype)]
+        if isinstance(spec, RaggedTensorSpec):
+            arguments += [spec.ragged_rank, spec.row_splits_dtype.name]
+        return self._tagged("spec", *arguments)
 
     def _column(self, column: Column) -> list[Any]:
         if isinstance(column, Dense):
@@ -121,15 +147,32 @@ class _Decoder:
             return array if tag == "array" else array[()]
         return _BUILDERS[tag](*map(self.value, arguments))
 
-    def _array(self, dtype_code: str, start: int, *shape: int) -> Array:
-        dtype = np.dtype(dtype_code)
+    def _array(self, dtype_code: Any, start: int, *shape: int) -> Array:
+        is_code = isinstance(dtype_code, str)
+        dtype = _dtype(dtype_code) if is_code else descr_to_dtype(self.value(dtype_code))
         if dtype.hasobject or min((start, *shape)) < 0:
             raise ValueError("malformed array")
         return np.frombuffer(self._arrays, dtype, math.prod(shape), start).reshape(shape)
 
 
+@functools.lru_cache(maxsize=256)
+def _dtype(code: str) -> np.dtype[Any]:
+    if _DTYPE_CODE.fullmatch(code):
+        return np.dtype(code)
+    package, name = code.split(":")
+    if name not in np.sctypeDict:
+        raise FailedPreconditionError(f"this data has the dtype {name}; import {package} first")
+    return np.dtype(name)
+
+
+def _checked(value: Any, kind: Any) -> Any:
+    if not isinstance(value, kind) or (isinstance(value, np.ndarray) and not value.ndim):
+        raise ValueError(f"found a {type(value).__name__} out of place")
+    return value
+
+
 def _spans(data: Array, lengths: Array, places: Array, *names: str) -> Spans:
-    spans = Spans.of_packed(data, lengths.astype(np.int64, casting="safe").ravel())
+    spans = Spans.of_packed(_checked(data, np.ndarray), lengths.astype(np.int64, casting="safe").ravel())
     if not places.size:
         return spans
     table = np.column_stack([spans.table, places.astype(np.int64).reshape(len(spans), 3)])
@@ -147,11 +190,14 @@ def _lists(values: Column, splits: Array, layout: Any) -> Lists:
         or (splits[1:] < splits[:-1]).any()
     ):
         raise ValueError("malformed row splits")
-    return Lists(values, splits, layout)
+    if layout not in get_args(Layout):
+        raise ValueError("malformed layout")
+    return Lists(_checked(values, Column), splits, layout)
 
 
 def _struct(like: Any, length: int, *columns: Column) -> Struct:
-    if len(like) != len(columns) or any(len(column) != length for column in columns):
+    lengths = {len(_checked(column, Column)) for column in columns} | {_checked(length, int)}
+    if len(_checked(like, (tuple, dict))) != len(columns) or len(lengths) > 1 or length < 0:
         raise ValueError("malformed structure")
     return Struct(like, columns, length)
 
@@ -177,7 +223,9 @@ _BUILDERS: dict[str, Any] = {
     "object_array": lambda column, shape: object_array(column.rows()).reshape(shape),
     "ragged": RaggedTensor,
     "sparse": SparseTensor,
-    "Dense": Dense,
+    "numpy_text": lambda text: np.str_(text) if isinstance(text, str) else np.bytes_(text[:]),
+    "spec": lambda kind, dims, empty, *more: _SPECS[kind](dims, empty.dtype, *more),
+    "Dense": lambda array: Dense(_checked(array, np.ndarray)),
     "Struct": _struct,
     "Lists": _lists,
     "Spans": _spans,

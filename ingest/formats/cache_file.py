@@ -1,0 +1,239 @@
+"""The cache file: a header, checksummed blocks of elements, and an index. See cache-format.md."""
+
+from __future__ import annotations
+
+import datetime
+import struct
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from crc32c import crc32c
+from isal import isal_zlib
+
+from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
+from ingest.formats.damage import Damage
+from ingest.storage.atomic import AtomicFile
+from ingest.storage.files import StoredFile
+from ingest.storage.urls import StorageOptions, redact
+from ingest.values import codec
+from ingest.values.columns import Column
+from ingest.values.composite import splits_of
+from ingest.values.dtypes import Array
+
+VERSION = 1
+_MAGIC = b"\x8bINGEST\n"
+_HEADER = struct.Struct("<8sII")  # magic, version, checksum of those two
+_TRAILER = struct.Struct("<QI8s")  # the index's size and checksum, magic
+_ROWS, _STORED_BYTES, _PLAIN_BYTES, _CHECKSUM = range(4)
+
+
+class NotACacheError(FailedPreconditionError):
+    """A file holds something else."""
+
+
+class EmptyFileError(NotFoundError):
+    """A file has no bytes, as when it was made only to reserve a name."""
+
+
+class Lineage(NamedTuple):
+    """What fixed the order of a pass: the plan's fingerprint and its random draws.
+
+    `run` tells one filling from every other.
+    """
+
+    run: str
+    plan: str
+    draws: list[Any]
+    pass_index: int
+
+
+class Origin(NamedTuple):
+    """What the elements were made from. A digest of None changed while they were being made."""
+
+    pipeline: str
+    shards: list[Any]
+    digests: dict[str, str | None]
+    listed_count: int
+    listed_digest: str
+    opened_files: dict[str, str]
+
+
+class Contents(NamedTuple):
+    """What a cache knows besides its elements. Each damage follows as many rows as it is paired with."""
+
+    lineage: Lineage
+    origin: Origin
+    spec: Any
+    damage: list[tuple[int, Damage]]
+
+
+class CacheWriter:
+    """Writes the format into `file`, which the caller commits."""
+
+    def __init__(self, file: AtomicFile, compress: bool) -> None:
+        self._file, self._compress = file, compress
+        self._blocks: list[tuple[int, int, int, int]] = []
+        file.write(_header(VERSION))
+
+    def add(self, block: Column) -> None:
+        pieces = codec.encode(block)
+        plain_bytes = sum(map(len, pieces))
+        if self._compress:
+            pieces = [isal_zlib.compress(b"".join(pieces))]
+        self._blocks.append((len(block), sum(map(len, pieces)), plain_bytes, self._write(pieces)))
+
+    def finish(self, contents: Contents) -> None:
+        index = {
+            "blocks": np.array(self._blocks, "<i8").reshape(-1, 4),
+            "compression": "zlib" if self._compress else None,
+            "written": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "spec": contents.spec,
+            "lineage": contents.lineage._asdict(),
+            "origin": contents.origin._asdict(),
+            "damage": [[row, *damage] for row, damage in contents.damage],
+        }
+        pieces = codec.encode(index)
+        checksum = self._write(pieces)
+        self._file.write(_TRAILER.pack(sum(map(len, pieces)), checksum, _MAGIC))
+        self._file.prepare()
+
+    def _write(self, pieces: list[bytes | memoryview]) -> int:
+        checksum = 0
+        for piece in pieces:
+            checksum = crc32c(piece, checksum)
+        self._file.write_pieces(pieces)
+        return checksum
+
+
+def _header(version: int) -> bytes:
+    return _HEADER.pack(_MAGIC, version, crc32c(_MAGIC + version.to_bytes(4, "little")))
+
+
+class CacheFile:
+    """An open cache. Block `i` holds the elements from `splits[i]` to `splits[i + 1]`.
+
+    Any thread may read any block.
+    """
+
+    def __init__(self, url: str, options: StorageOptions = None) -> None:
+        self.url, self.name = url, redact(url)
+        self._file = StoredFile(url, options).open_ranges()
+        self.size: int = self._file.size
+        try:
+            self._check_header()
+            self._read_index()
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_header(self) -> None:
+        if not self.size:
+            raise EmptyFileError(f"{self.name} is empty")
+        header = self._file.read(0, _HEADER.size).tobytes()
+        wrong = sum(ours != theirs for ours, theirs in zip(_MAGIC, header, strict=False))
+        # One wrong byte in a whole magic string is damage, not another kind of file.
+        if wrong > (len(header) >= len(_MAGIC)):
+            raise NotACacheError(f"{self.name} is not a cache file; choose another name")
+        self.version = int.from_bytes(header[8:12], "little")
+        if header != _header(self.version):
+            raise self._damaged("its header is not sound", 0)
+        if self.version != VERSION:
+            raise FailedPreconditionError(
+                f"{self.name} has cache format version {self.version}; upgrade ingest to read it"
+            )
+
+    def _read_index(self) -> None:
+        end = self.size - _TRAILER.size
+        trailer = self._file.read(max(end, 0), _TRAILER.size).tobytes()
+        if end < _HEADER.size or not trailer.endswith(_MAGIC):
+            raise self._damaged("its end is missing", self.size)
+        size, checksum, _ = _TRAILER.unpack(trailer)
+        start = end - size
+        if start < _HEADER.size or not _is_likely_index(self._file.read(start, 16), size):
+            raise self._damaged("its index cannot be found", end)
+        data = self._read_checked("its index", start, size, checksum)
+        try:
+            self._take_index(codec.decode(data), start)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise self._damaged(f"its index is malformed ({error})", start) from None
+
+    def _take_index(self, index: dict[str, Any], blocks_end: int) -> None:
+        self._blocks = index["blocks"].astype(np.int64, casting="safe").reshape(-1, 4)
+        self.splits = splits_of(self._blocks[:, _ROWS])
+        self._offsets = _HEADER.size + splits_of(self._blocks[:, _STORED_BYTES])
+        is_rising = (self.splits >= 0).all() and (self._offsets >= 0).all()
+        if (self._blocks < 0).any() or not is_rising or self._offsets[-1] != blocks_end:
+            raise ValueError("the blocks do not add up to the file")
+        self.compression, self.written = index["compression"], index["written"]
+        self.contents = Contents(
+            Lineage(*[index["lineage"][name] for name in Lineage._fields]),
+            Origin(*[index["origin"][name] for name in Origin._fields]),
+            index["spec"],
+            [(int(row), Damage(*fields)) for row, *fields in index["damage"]],
+        )
+
+    @property
+    def block_count(self) -> int:
+        return len(self._blocks)
+
+    def block(self, number: int) -> Column:
+        """The elements of one block, in new memory."""
+        rows, size, plain_bytes, checksum = self._blocks[number].tolist()
+        start = int(self._offsets[number])
+        data = self._read_checked(f"block {number}", start, size, checksum)
+        try:
+            if self.compression:
+                inflated = isal_zlib.decompressobj().decompress(data.data, plain_bytes + 1)
+                data = np.frombuffer(inflated, np.uint8).copy()
+            column = codec.decode(data)
+            if not isinstance(column, Column) or len(column) != rows:
+                raise ValueError(f"it should hold {rows} elements")
+        except (ValueError, OverflowError, isal_zlib.error) as error:
+            raise self._damaged(f"block {number} is malformed ({error})", start) from None
+        return column
+
+    def _read_checked(self, what: str, start: int, size: int, checksum: int) -> Array:
+        data = self._file.read(start, size)
+        if len(data) != size or crc32c(data.data) != checksum:
+            raise self._damaged(f"{what} fails its checksum", start)
+        return data
+
+    def _damaged(self, how: str, offset: int) -> DataLossError:
+        cause = f"this cache is damaged: {how}; remove the file, and it can be written anew"
+        return DataLossError(cause, self.name, offset=offset)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _is_likely_index(start: Array, size: int) -> bool:
+    """Keeps a damaged size from having most of a large file read into memory."""
+    return size > 16 and start[8:16].tobytes() == b'["dict",'
+
+
+def describe_cache(url: str, options: StorageOptions = None) -> dict[str, Any] | None:
+    """What a cache file holds and where it came from, as plain data. None for any other file."""
+    try:
+        cache = CacheFile(url, options)
+    except (NotACacheError, EmptyFileError):
+        return None
+    with cache:
+        _, origin, spec, damage = cache.contents
+        return {
+            "elements": int(cache.splits[-1]),
+            "element_spec": repr(spec),
+            "bytes": cache.size,
+            "blocks": cache.block_count,
+            "version": cache.version,
+            "compression": cache.compression,
+            "written": cache.written,
+            "pipeline": origin.pipeline,
+            "source_files": origin.listed_count + len(origin.opened_files),
+            "skipped": len(damage),
+        }

@@ -1,0 +1,174 @@
+"""The operators: a cache over an input, and a cache file by itself."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ingest.engine.context import Context
+from ingest.engine.damage import keep_fatal
+from ingest.engine.node import HIDDEN, TUNING, Learn, Node, Reader, Unary
+from ingest.engine.randomness import bind_epochs, stream_of
+from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
+from ingest.formats.cache_file import CacheFile, Lineage
+from ingest.ops.caching.origin import has_repeatable_order
+from ingest.ops.caching.passes import Filling, Place, Serving, cannot_resume, unpublished
+from ingest.ops.caching.stores import FileStore, Store, finished_of, locate
+from ingest.storage.urls import StorageOptions
+from ingest.values.columns import Column, Objects
+
+_MAX_RECOVERIES = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cache(Unary):
+    """`filename` is only shown: `store` knows where the cache is."""
+
+    store: Store = field(metadata=HIDDEN)
+    filename: str | None = field(default=None, metadata=TUNING)
+    freezes_order = True
+
+    def spec(self, learn: Learn) -> Any:
+        cache = self._file()
+        return self.input.spec(learn) if cache is None else _spec_in(cache, self, learn)
+
+    def cardinality(self) -> int:
+        cache = self._file()
+        return self.input.cardinality() if cache is None else _length_of(cache)
+
+    def _file(self) -> CacheFile | None:
+        return self.store.open_file(Context()) if isinstance(self.store, FileStore) else None
+
+    def open(self, context: Context, state: Any) -> Reader:
+        return _CacheReader(lambda state: self._open_pass(context, state), self._can_recover, state)
+
+    def _can_recover(self, error: Exception, lineage: Lineage) -> bool:
+        if isinstance(error, DataLossError):
+            return self.store.condemn(lineage)
+        return isinstance(error, (FailedPreconditionError, NotFoundError))  # a rival replaced it
+
+    def _open_pass(self, context: Context, state: Any) -> Reader:
+        store = self.store
+        place = Place.of(state) if state else None
+        is_start = place is None or (not place.rows and place.is_whole)
+        # In this order, a draft that is published in between is still found.
+        found = unpublished(context, store) or store.find(context, from_start=is_start)
+        if found is not None:
+            if place is None or is_start or self._continues(place, found.lineage):
+                return Serving(found, context, place.rows if place else 0)
+            found.blocks.close()
+        if place is None or (is_start and place.lineage.plan != store.fingerprint):
+            place = Place(0, store.promised or self._lineage(context))
+        elif place.lineage.plan != store.fingerprint:
+            raise cannot_resume("it has been removed or replaced, and another pipeline wrote it")
+        draft = None
+        if is_start or place.upstream is None:
+            place = Place(place.rows, place.lineage._replace(run=secrets.token_hex(8)))
+            if found is None and not context.probing:
+                draft = store.draft(context, place.lineage)
+        node = bind_epochs(self.input, place.lineage.draws, context)
+        return Filling(store, node, context, place, draft)
+
+    def _lineage(self, context: Context) -> Lineage:
+        streams = filter(None, map(stream_of, self.input.walk()))
+        draws = [(stream.seed, stream.first_epoch, stream.lanes) for stream in streams]
+        return Lineage("", self.store.fingerprint, draws, context.pass_index)
+
+    def _continues(self, place: Place, stored: Lineage) -> bool:
+        """Whether the rows before `place` are the first rows of the stored cache."""
+        ours = place.lineage
+        if ours.run == stored.run:
+            return place.is_whole
+        is_same_epoch = not ours.draws or ours.pass_index == stored.pass_index
+        is_same_order = (ours.plan, ours.draws) == (stored.plan, stored.draws) and is_same_epoch
+        is_best = place.upstream is None or has_repeatable_order(self.store.plan)
+        return is_same_order and is_best and place.is_whole
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Load(Node):
+    url: str
+    storage_options: StorageOptions = field(default=None, metadata=HIDDEN)
+
+    def open_file(self, inherited: StorageOptions = None) -> CacheFile:
+        options = self.storage_options or inherited
+        return CacheFile(locate(self.url, options), options)
+
+    def spec(self, learn: Learn) -> Any:
+        return _spec_in(self.open_file(), self, learn)
+
+    def cardinality(self) -> int:
+        return _length_of(self.open_file())
+
+    def open(self, context: Context, state: Any) -> Reader:
+        return _CacheReader(lambda state: self._open_pass(context, state), lambda *_: False, state)
+
+    def _open_pass(self, context: Context, state: Any) -> Reader:
+        finished = finished_of(self.open_file(context.storage_options))
+        place = Place.of(state) if state else Place(0, finished.lineage)
+        if place.rows and place.lineage.run != finished.lineage.run:
+            finished.blocks.close()
+            raise cannot_resume("the file has been written anew")
+        return Serving(finished, context, place.rows)
+
+
+def _spec_in(cache: CacheFile, node: Node, learn: Learn) -> Any:
+    cache.close()
+    return learn(node) if cache.contents.spec is None else cache.contents.spec
+
+
+def _length_of(cache: CacheFile) -> int:
+    cache.close()
+    return int(cache.splits[-1])
+
+
+class _CacheReader(Reader):
+    """One pass, which is opened anew at the same row if its file fails and can be done without."""
+
+    def __init__(
+        self,
+        open_pass: Callable[[Any], Reader],
+        can_recover: Callable[[Exception, Lineage], bool],
+        state: Any,
+    ) -> None:
+        self._open_pass, self._can_recover = open_pass, can_recover
+        self._pass = self._open(state)
+        self._is_new = True
+        self._recoveries = 0
+
+    def _open(self, state: Any) -> Reader:
+        try:
+            return self._open_pass(state)
+        except Exception as error:
+            keep_fatal(error)
+            raise
+
+    def read(self, demand: int) -> Column | None:
+        if self._is_new:
+            # A place within the first chunk is saved without our state, so that chunk is empty.
+            self._is_new = False
+            return Objects([])
+        current = self._pass
+        try:
+            return current.read(demand)
+        except Exception as error:
+            if not isinstance(current, Serving):
+                raise
+            state = current.state()
+            current.give_up()
+            self._recoveries += 1
+            lineage = Place.of(state).lineage
+            if self._recoveries > _MAX_RECOVERIES or not self._can_recover(error, lineage):
+                keep_fatal(error)
+                raise
+        self._pass = self._open(state)
+        current.close()
+        return Objects([])
+
+    def state(self) -> Any:
+        return self._pass.state()
+
+    def close(self) -> None:
+        self._pass.close()

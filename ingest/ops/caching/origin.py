@@ -1,0 +1,152 @@
+"""What a cache was made from, and whether the pipeline in hand is still the same."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ingest.engine.context import Context
+from ingest.engine.describe import explain, fingerprint
+from ingest.engine.node import Node
+from ingest.engine.threads import Workers
+from ingest.errors import FailedPreconditionError, NotFoundError
+from ingest.formats.cache_file import Contents, Origin
+from ingest.ops.caching.digests import digest_text, digests_of, is_library
+from ingest.ops.files import ListFiles, ReadFile
+from ingest.ops.functions import Map
+from ingest.ops.sequence import Shard
+from ingest.storage.files import stamp
+from ingest.storage.urls import StorageOptions, is_local, redact
+
+_MISSING = "missing"
+_REQUESTS_AT_ONCE = 16
+
+
+class OriginRecorder:
+    """Looks at a plan before a pass, at the files that the pass opens, and at the plan again."""
+
+    def __init__(self, plan: Node, inherited: StorageOptions) -> None:
+        self._plan, self._inherited = plan, inherited
+        self._digests = digests_of(plan)
+        self._stamps: dict[str, str] = {}
+        self._repeatable: list[str] = []
+
+    def watch(self, node: Node, context: Context) -> None:
+        """Stamp a file before it is read, so that a change during the pass shows afterwards."""
+        if isinstance(node, ReadFile) and node.url not in self._stamps:
+            options = node.storage_options or context.storage_options
+            self._stamps[node.url] = _stamp(node.url, options)
+            # No credential is stored, so a later look must do with those that the plan shows.
+            has_known_options = options == _options_of(self._plan, self._inherited)
+            if redact(node.url) == node.url and (is_local(node.url) or has_known_options):
+                self._repeatable.append(node.url)
+
+    def finish(self) -> Origin:
+        after = digests_of(self._plan)
+        listed = _listed_files(self._plan, self._inherited)
+        return Origin(
+            pipeline=explain(self._plan),
+            shards=_shards(self._plan),
+            digests={
+                path: digest if after.get(path) == digest else None
+                for path, digest in self._digests.items()
+            },
+            listed_count=len(listed),
+            listed_digest=_digest_files(listed, self._stamps),
+            opened_files={url: self._stamps[url] for url in self._repeatable if url not in listed},
+        )
+
+
+def check_shard(name: str, origin: Origin, plan: Node) -> None:
+    ours, theirs = _shards(plan), origin.shards
+    if ours and theirs and [index for _, index in ours] != [index for _, index in theirs]:
+        shown = [", ".join(f"shard({n}, {index})" for n, index in each) for each in (theirs, ours)]
+        raise FailedPreconditionError(
+            f"{name} holds the elements of {shown[0]}, but this pipeline has {shown[1]}; "
+            "put the shard's index in the cache's name"
+        )
+
+
+def visible_change(contents: Contents, plan: Node) -> str | None:
+    """How the operators differ from those that wrote a cache, if they do. Nothing is read."""
+    if contents.lineage.plan == fingerprint(plan):
+        return None
+    pairs = zip(contents.origin.pipeline.splitlines(), explain(plan).splitlines(), strict=False)
+    then, now = next(((a, b) for a, b in pairs if a != b), ("", ""))
+    detail = f", with {then.strip()} where this one has {now.strip()}" if then else ""
+    return f"it was written by a different pipeline{detail}"
+
+
+def hidden_change(origin: Origin, plan: Node, inherited: StorageOptions) -> str | None:
+    """How the data, functions or source files differ from a cache's, if they do."""
+    for path, digest in digests_of(plan).items():
+        if origin.digests.get(path) not in (None, digest):
+            return f"{path} has changed"
+    if origin.listed_digest != _digest_files(_listed_files(plan, inherited), {}):
+        return "its source files have changed"
+    opened = dict.fromkeys(origin.opened_files, _options_of(plan, inherited))
+    for url, current in _stamps(opened).items():
+        if current != origin.opened_files[url]:
+            return f"its source file {url} has changed"
+    return None
+
+
+def has_repeatable_order(plan: Node) -> bool:
+    """Whether a plan's own seeds fix which elements it gives, and in which order."""
+    return not any(
+        (name == "deterministic" and value is False) or (_is_user_code(value) and not maps)
+        for node in plan.walk()
+        for maps in [isinstance(node, Map)]
+        for name, value in node.parameters(tuning=True).items()
+    )
+
+
+def _is_user_code(value: Any) -> bool:
+    return callable(value) and not (isinstance(value, type) and is_library(value))
+
+
+def _shards(plan: Node) -> list[Any]:
+    return [[node.num_shards, node.index] for node in plan.walk() if isinstance(node, Shard)]
+
+
+def _options_of(plan: Node, inherited: StorageOptions) -> StorageOptions:
+    given = (getattr(node, "storage_options", None) for node in plan.walk())
+    return next(filter(None, given), inherited)
+
+
+def _listed_files(plan: Node, inherited: StorageOptions) -> dict[str, StorageOptions]:
+    """The files that the plan names itself, each with the options that reach it."""
+    files: dict[str, StorageOptions] = {}
+    for node in plan.walk():
+        options = getattr(node, "storage_options", None) or _options_of(plan, inherited)
+        if isinstance(node, ListFiles):
+            try:
+                files.update(dict.fromkeys(map(os.fsdecode, node.names(inherited)), options))
+            except NotFoundError:
+                continue
+        elif isinstance(url := getattr(node, "url", None), str):
+            files[url] = options
+    return files
+
+
+def _digest_files(files: dict[str, StorageOptions], known: dict[str, str]) -> str:
+    stamps = known | _stamps({url: files[url] for url in files if url not in known})
+    return digest_text(repr([(redact(url), stamps[url]) for url in files]))
+
+
+def _stamps(files: dict[str, StorageOptions]) -> dict[str, str]:
+    workers = Workers(_REQUESTS_AT_ONCE)
+    try:
+        remote = {
+            url: workers.submit(_stamp, url, files[url]) for url in files if not is_local(url)
+        }
+        return {url: remote[url].result() if url in remote else _stamp(url, None) for url in files}
+    finally:
+        workers.close()
+
+
+def _stamp(url: str, options: StorageOptions) -> str:
+    try:
+        return stamp(url, options)
+    except NotFoundError:
+        return _MISSING

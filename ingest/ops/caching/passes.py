@@ -1,0 +1,270 @@
+"""The two passes over a cache: the one that fills it, and those that are served from it."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+import weakref
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ingest.engine.context import Context
+from ingest.engine.cursor import Cursor, Position
+from ingest.engine.damage import Report, keep_fatal, report
+from ingest.engine.node import Node, Reader
+from ingest.engine.threads import Workers
+from ingest.errors import FailedPreconditionError
+from ingest.formats.cache_file import Lineage
+from ingest.ops.caching.stores import DamageList, Draft, Finished, Store
+from ingest.values.columns import Column, Objects, concat
+from ingest.values.compact import compact
+
+_BLOCK_BYTES = 2 << 20
+_BLOCK_ROWS = 1 << 18
+_MAX_PARTS = 1024
+
+
+class Place(NamedTuple):
+    """The saved state of either pass, from which the other can go on too.
+
+    Only a filling pass has an `upstream` position. `is_whole` means that it met no error.
+    """
+
+    rows: int
+    lineage: Lineage
+    upstream: Position | None = None
+    is_whole: bool = True
+
+    def as_data(self) -> Any:
+        return self.rows, tuple(self.lineage), self.upstream, self.is_whole
+
+    @classmethod
+    def of(cls, state: Any) -> Place:
+        rows, lineage, upstream, is_whole = state
+        return cls(rows, Lineage(*lineage), upstream, is_whole)
+
+
+class Serving(Reader):
+    """Reads a finished cache from any row on."""
+
+    def __init__(self, finished: Finished, context: Context, rows: int) -> None:
+        self._finished, self._context, self._rows = finished, context, rows
+        self._splits = finished.blocks.splits
+        self._number = int(np.searchsorted(self._splits, rows, "right")) - 1
+        self._damage = deque(entry for entry in finished.damage if entry[0] >= rows)
+        self._workers = Workers(finished.threads)
+        self._coming: deque[Future[Column]] = deque()
+        # Reading ahead starts slowly, so that a short look costs one block and no thread.
+        self._window = 0
+
+    def read(self, demand: int) -> Column | None:
+        if self._number >= len(self._splits) - 1:
+            self._report_damage(self._rows + 1)
+            return None
+        block = self._next_block()
+        skipped = self._rows - int(self._splits[self._number])
+        self._pass_block()
+        self._report_damage(self._rows)
+        return block.slice(skipped, len(block)) if skipped else block
+
+    def _next_block(self) -> Column:
+        blocks = self._finished.blocks
+        first = self._number + len(self._coming)
+        for number in range(first, min(self._number + self._window, len(self._splits) - 1)):
+            self._coming.append(self._workers.submit(blocks.block, number))
+        if self._finished.threads:
+            self._window = min(self._window + 2, self._finished.threads + 2)
+        return self._coming[0].result() if self._coming else blocks.block(self._number)
+
+    def _pass_block(self) -> None:
+        self._number += 1
+        self._rows = int(self._splits[self._number])
+        if self._coming:
+            self._coming.popleft()
+
+    def give_up(self) -> None:
+        """End the pass, after an error."""
+        self._number, self._rows = len(self._splits) - 1, int(self._splits[-1])
+
+    def _report_damage(self, before_row: int) -> None:
+        while self._damage and self._damage[0][0] < before_row:
+            report(self._context, self._damage.popleft()[1])
+
+    def state(self) -> Any:
+        return Place(self._rows, self._finished.lineage).as_data()
+
+    def close(self) -> None:
+        self._workers.close()
+        self._finished.blocks.close()
+
+
+class _Gatherer:
+    """Cuts and joins chunks into the blocks of a draft."""
+
+    def __init__(self, draft: Draft, block_bytes: int) -> None:
+        self.draft, self._block_bytes = draft, block_bytes
+        self._parts: list[Column] = []
+        self._bytes = 0
+
+    def add(self, chunk: Column) -> Column:
+        """Returns the chunk to hand on, which its receiver cannot use to change the cache."""
+        chunk = compact(chunk)
+        size = max(chunk.nbytes, len(chunk) * self._block_bytes // _BLOCK_ROWS)
+        is_block = 8 * size >= self._block_bytes
+        if self.draft.keeps_blocks or not is_block:
+            chunk = chunk.detach().shared()
+        if is_block:
+            self.flush()
+            step = -(-len(chunk) // max(1, size // self._block_bytes))
+            for start in range(0, len(chunk), step):
+                self.draft.add(chunk.slice(start, min(start + step, len(chunk))))
+        else:
+            self._parts.append(chunk)
+            self._bytes += size
+            if self._bytes >= self._block_bytes or len(self._parts) >= _MAX_PARTS:
+                self.flush()
+        return chunk
+
+    def flush(self) -> None:
+        parts, self._parts, self._bytes = self._parts, [], 0
+        if parts:
+            self.draft.add(compact(concat(parts)))
+
+
+class Filling(Reader):
+    """Reads the input from `place` on, into `draft` if there is one.
+
+    A `place` from a serving pass is reached by reading the rows before it again.
+    """
+
+    def __init__(
+        self, store: Store, node: Node, context: Context, place: Place, draft: Draft | None
+    ) -> None:
+        self._store, self._context, self._start = store, context, place
+        self._rows = place.rows if place.upstream else 0
+        self._is_whole = place.is_whole
+        block_bytes = min(_BLOCK_BYTES, 2 * context.settings.block_bytes)
+        self._gatherer = draft and _Gatherer(draft, block_bytes)
+        self._damage: DamageList = []
+        self._error: Exception | None = None
+        self._ahead = replace(
+            context.ahead(),
+            pass_index=place.lineage.pass_index,
+            watchers=(*context.watchers, draft.watch) if draft else context.watchers,
+        )
+        self._source = Cursor(node, self._ahead, place.upstream)
+
+    def read(self, demand: int) -> Column | None:
+        if self._error is not None:
+            raise self._take_error()
+        replayed = max(self._start.rows - self._rows, 0)
+        chunk = self._read_input(replayed + demand)
+        if chunk is None:
+            self._finish()
+            if replayed:
+                self._start = self._start._replace(rows=self._rows)
+                raise cannot_resume("its input now ends before that place")
+            return None
+        self._rows += len(chunk)
+        if self._gatherer:
+            try:
+                chunk = self._gatherer.add(chunk)
+            except Exception as error:  # the chunk itself is sound, and goes first
+                self._abandon()
+                keep_fatal(error)
+                self._error = error
+        if replayed >= len(chunk):
+            return Objects([])
+        return chunk.slice(replayed, len(chunk)) if replayed else chunk
+
+    def _take_error(self) -> Exception:
+        error, self._error = self._error, None
+        assert error is not None
+        return error
+
+    def _read_input(self, demand: int) -> Column | None:
+        try:
+            return self._source.read(demand)
+        except Exception:
+            self._is_whole = False
+            self._abandon()
+            raise
+        finally:
+            actions = self._ahead.scope.take_held()
+            self._damage += [(self._rows, a.damage) for a in actions if isinstance(a, Report)]
+            self._context.on_delivery(*actions)
+
+    def _finish(self) -> None:
+        gatherer, self._gatherer = self._gatherer, None
+        if gatherer is None:
+            if self._is_whole and not self._context.probing:
+                self._store.promised = self._start.lineage
+            return
+        self._store.promised = None
+        try:
+            gatherer.flush()
+            gatherer.draft.finish(self._damage)
+            _Publication(gatherer.draft).schedule(self._context, self._store)
+        except Exception as error:
+            gatherer.draft.discard()
+            keep_fatal(error)
+            raise
+
+    def _abandon(self) -> None:
+        gatherer, self._gatherer = self._gatherer, None
+        if gatherer:
+            gatherer.draft.discard()
+
+    def state(self) -> Any:
+        if self._rows < self._start.rows:
+            return self._start.as_data()
+        position = self._source.position()
+        return Place(self._rows, self._start.lineage, position, self._is_whole).as_data()
+
+    def close(self) -> None:
+        self._ahead.scope.cancel()
+        self._abandon()
+        self._source.close()
+
+
+class _Publication:
+    """A finished draft that waits for the user's iterator to reach its end."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self._scheduler: int | None = None
+
+    def schedule(self, context: Context, store: Store) -> None:
+        _waiting(context)[store.key] = self
+        self._scheduler = threading.get_ident()
+        context.on_delivery(self)
+        self._scheduler = None
+
+    def __call__(self) -> None:
+        try:
+            self.draft.publish()
+        except Exception as error:
+            if self._scheduler == threading.get_ident():
+                raise
+            # Behind a read-ahead, the stream has no place left for an error.
+            warnings.warn(f"the cache was not stored: {error}", RuntimeWarning, stacklevel=1)
+
+
+def _waiting(context: Context) -> weakref.WeakValueDictionary[str, _Publication]:
+    return context.shared.setdefault("finished caches", weakref.WeakValueDictionary())  # type: ignore[no-any-return]
+
+
+def unpublished(context: Context, store: Store) -> Finished | None:
+    """The cache that this iterator has filled while reading ahead, and now wants again."""
+    publication = _waiting(context).get(store.key)
+    return publication.draft.preview() if publication else None
+
+
+def cannot_resume(reason: str) -> Exception:
+    error = FailedPreconditionError(f"cannot go on from the saved place in a cache: {reason}")
+    keep_fatal(error)
+    return error

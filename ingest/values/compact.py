@@ -1,0 +1,53 @@
+"""Turning lists of elements into columns, wherever that changes no element."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ingest.values import structure
+from ingest.values.columns import Column, Dense, Lists, Objects, Struct
+from ingest.values.composite import splits_of
+from ingest.values.spans import Spans
+
+
+def compact(column: Column) -> Column:
+    """The same elements, in as few objects as their shapes allow."""
+    if isinstance(column, Struct):
+        return Struct(column.like, [compact(part) for part in column.columns], column.length)
+    if isinstance(column, Objects) and len(column):
+        return _column_of(column.items, column.is_shared)
+    return column
+
+
+def _column_of(items: Sequence[Any], is_shared: bool) -> Column:
+    first = items[0]
+    if len(set(map(type, items))) == 1:
+        if type(first) is bytes:
+            return Spans.of_bytes(items)
+        if isinstance(first, (np.number, np.bool_)) and first.dtype.kind != "m":
+            return Dense(np.fromiter(items, first.dtype, len(items)))
+        if type(first) is np.ndarray and (column := _arrays(items)) is not None:
+            return column
+        if structure.is_nested(first) and _have_one_outline(items):
+            groups = zip(*map(structure.children, items), strict=True)
+            parts = [_column_of(group, is_shared) for group in groups]
+            return Struct(structure.rebuild(first, [None] * len(parts)), parts, len(items))
+    return Objects(list(items), is_shared)
+
+
+def _have_one_outline(containers: Sequence[Any]) -> bool:
+    return len(set(map(tuple if isinstance(containers[0], dict) else len, containers))) == 1
+
+
+def _arrays(arrays: Sequence[Any]) -> Column | None:
+    layouts = {(array.dtype, array.shape[1:], array.ndim) for array in arrays}
+    dtype, inner_shape, rank = layouts.pop()
+    if layouts or not rank:
+        return None
+    values, lengths = np.concatenate(arrays, dtype=dtype), list(map(len, arrays))
+    if min(lengths) == max(lengths):
+        return Dense(values.reshape(len(arrays), lengths[0], *inner_shape))
+    return Lists(Dense(values), splits_of(lengths))
