@@ -71,12 +71,15 @@ class Caching(DatasetBase):
         if plan.cardinality() == INFINITE:
             raise InvalidArgumentError("cannot save an endless dataset; take(n) some of it")
         store = SavedStore(plan, _url_of(path), storage_options, "rebuild", compress=compress)
-        traversal = Traversal(Cache(plan, store), Context(), None)
+        context = Context()
+        traversal = Traversal(Cache(plan, store), context, None)
         try:
             while traversal.read(UNLIMITED) is not None:
                 pass
         finally:
             traversal.close()
+        if context.scope.failures:
+            raise context.scope.failures[0]
 
     @staticmethod
     def load(

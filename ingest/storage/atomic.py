@@ -75,6 +75,16 @@ class AtomicFile:
         """Give up the file. After a commit, this does nothing."""
         self._discard()
 
+    def keep(self) -> str | None:
+        """Give up the file, but leave what a local one holds under a hidden name, and return it."""
+        if not (self.is_open and isinstance(self._draft, StagedFile)):
+            self.discard()
+            return None
+        with self._discarding_on_error():
+            path = self._draft.keep()
+        self._discard.detach()
+        return path
+
     @contextlib.contextmanager
     def _discarding_on_error(self) -> Iterator[None]:
         if not self.is_open:

@@ -22,6 +22,7 @@ from ingest.errors import FailedPreconditionError
 from ingest.values.columns import Column, Dense, Layout, Lists, Objects, Struct
 from ingest.values.composite import RaggedTensor, SparseTensor
 from ingest.values.dtypes import Array, object_array
+from ingest.values.logical import Nullable, Text
 from ingest.values.spans import FILE, Spans, file_name, file_number
 from ingest.values.specs import NoneTensorSpec, RaggedTensorSpec, SparseTensorSpec, Spec, TensorSpec
 
@@ -70,7 +71,7 @@ class _Encoder:
             return self._tagged("ragged", value.values, value.row_splits)
         if isinstance(value, SparseTensor):
             return self._tagged("sparse", value.indices, value.values, value.dense_shape)
-        if isinstance(value, Spec):
+        if type(value).__name__ in _SPECS and isinstance(value, Spec):
             return self._spec(value)
         if isinstance(value, dict):
             return self._tagged("dict", list(value), list(value.values()))
@@ -125,6 +126,10 @@ class _Encoder:
             return self._tagged("Struct", column.like, column.length, *column.columns)
         if isinstance(column, Lists):
             return self._tagged("Lists", column.values, column.splits, column.layout)
+        if isinstance(column, Text):
+            return self._tagged("Text", column.spans)
+        if isinstance(column, Nullable):
+            return self._tagged("Nullable", column.values, column.valid)
         if isinstance(column, Spans):
             places, names = column.table[:, FILE:].copy(), []
             if places.size:
@@ -195,6 +200,12 @@ def _lists(values: Column, splits: Array, layout: Any) -> Lists:
     return Lists(_checked(values, Column), splits, layout)
 
 
+def _nullable(values: Column, valid: Array) -> Nullable:
+    if valid.dtype != bool or valid.ndim != 1 or valid.sum() != len(_checked(values, Column)):
+        raise ValueError("malformed validity mask")
+    return Nullable(values, valid)
+
+
 def _struct(like: Any, length: int, *columns: Column) -> Struct:
     lengths = {len(_checked(column, Column)) for column in columns} | {_checked(length, int)}
     if len(_checked(like, (tuple, dict))) != len(columns) or len(lengths) > 1 or length < 0:
@@ -203,7 +214,7 @@ def _struct(like: Any, length: int, *columns: Column) -> Struct:
 
 
 @functools.cache
-def _namedtuple_class(module: str, name: str, fields: tuple[str, ...]) -> Any:
+def namedtuple_class(module: str, name: str, fields: tuple[str, ...]) -> Any:
     """The program's own class if it is loaded, or else one like it. Nothing is imported."""
     known = getattr(sys.modules.get(module), "__dict__", {}).get(name)
     is_tuple_class = isinstance(known, type) and issubclass(known, tuple)
@@ -217,17 +228,19 @@ _BUILDERS: dict[str, Any] = {
     "tuple": lambda *items: items,
     "list": lambda *items: list(items),
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
-    "namedtuple": lambda module, name, fields, items: _namedtuple_class(
+    "namedtuple": lambda module, name, fields, items: namedtuple_class(
         module, name, tuple(fields)
     )._make(items),
     "object_array": lambda column, shape: object_array(column.rows()).reshape(shape),
     "ragged": RaggedTensor,
     "sparse": SparseTensor,
-    "numpy_text": lambda text: np.str_(text) if isinstance(text, str) else np.bytes_(text[:]),
+    "numpy_text": lambda text: {str: np.str_, bytes: np.bytes_}[type(text)](text),
     "spec": lambda kind, dims, empty, *more: _SPECS[kind](dims, empty.dtype, *more),
     "Dense": lambda array: Dense(_checked(array, np.ndarray)),
     "Struct": _struct,
     "Lists": _lists,
     "Spans": _spans,
+    "Text": lambda spans: Text(_checked(spans, Spans)),
+    "Nullable": _nullable,
     "Objects": lambda *items: Objects(list(items)),
 }

@@ -8,18 +8,16 @@ from typing import Any
 from ingest.engine.context import Context
 from ingest.engine.describe import explain, fingerprint
 from ingest.engine.node import Node
-from ingest.engine.threads import Workers
 from ingest.errors import FailedPreconditionError, NotFoundError
 from ingest.formats.cache_file import Contents, Origin
 from ingest.ops.caching.digests import digest_text, digests_of, is_library
 from ingest.ops.files import ListFiles, ReadFile
 from ingest.ops.functions import Map
-from ingest.ops.sequence import Shard
-from ingest.storage.files import stamp
+from ingest.ops.selecting import Shard
+from ingest.storage.files import for_each_url, stamp
 from ingest.storage.urls import StorageOptions, is_local, redact
 
 _MISSING = "missing"
-_REQUESTS_AT_ONCE = 16
 
 
 class OriginRecorder:
@@ -135,14 +133,8 @@ def _digest_files(files: dict[str, StorageOptions], known: dict[str, str]) -> st
 
 
 def _stamps(files: dict[str, StorageOptions]) -> dict[str, str]:
-    workers = Workers(_REQUESTS_AT_ONCE)
-    try:
-        remote = {
-            url: workers.submit(_stamp, url, files[url]) for url in files if not is_local(url)
-        }
-        return {url: remote[url].result() if url in remote else _stamp(url, None) for url in files}
-    finally:
-        workers.close()
+    found = for_each_url(lambda url: _stamp(url, files[url]), list(files))
+    return dict(zip(files, found, strict=True))
 
 
 def _stamp(url: str, options: StorageOptions) -> str:

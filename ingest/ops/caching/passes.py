@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import threading
-import warnings
 import weakref
 from collections import deque
+from collections.abc import MutableMapping
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor, Position
 from ingest.engine.damage import Report, keep_fatal, report
 from ingest.engine.node import Node, Reader
-from ingest.engine.threads import Workers
+from ingest.engine.threads import Workers, result_of
 from ingest.errors import FailedPreconditionError
 from ingest.formats.cache_file import Lineage
 from ingest.ops.caching.stores import DamageList, Draft, Finished, Store
@@ -78,7 +77,8 @@ class Serving(Reader):
             self._coming.append(self._workers.submit(blocks.block, number))
         if self._finished.threads:
             self._window = min(self._window + 2, self._finished.threads + 2)
-        return self._coming[0].result() if self._coming else blocks.block(self._number)
+        block: Column = result_of(self._coming[0]) if self._coming else blocks.block(self._number)
+        return block
 
     def _pass_block(self) -> None:
         self._number += 1
@@ -208,11 +208,12 @@ class Filling(Reader):
         try:
             gatherer.flush()
             gatherer.draft.finish(self._damage)
-            _Publication(gatherer.draft).schedule(self._context, self._store)
         except Exception as error:
             gatherer.draft.discard()
             keep_fatal(error)
             raise
+        _waiting(self._context)[self._store.key] = gatherer.draft
+        self._context.on_delivery(gatherer.draft.publish)
 
     def _abandon(self) -> None:
         gatherer, self._gatherer = self._gatherer, None
@@ -231,37 +232,17 @@ class Filling(Reader):
         self._source.close()
 
 
-class _Publication:
-    """A finished draft that waits for the user's iterator to reach its end."""
-
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-        self._scheduler: int | None = None
-
-    def schedule(self, context: Context, store: Store) -> None:
-        _waiting(context)[store.key] = self
-        self._scheduler = threading.get_ident()
-        context.on_delivery(self)
-        self._scheduler = None
-
-    def __call__(self) -> None:
-        try:
-            self.draft.publish()
-        except Exception as error:
-            if self._scheduler == threading.get_ident():
-                raise
-            # Behind a read-ahead, the stream has no place left for an error.
-            warnings.warn(f"the cache was not stored: {error}", RuntimeWarning, stacklevel=1)
-
-
-def _waiting(context: Context) -> weakref.WeakValueDictionary[str, _Publication]:
-    return context.shared.setdefault("finished caches", weakref.WeakValueDictionary())  # type: ignore[no-any-return]
+def _waiting(context: Context) -> MutableMapping[str, Draft]:
+    """Finished drafts whose end the user's iterator has not reached, and may never reach."""
+    drafts: MutableMapping[str, Draft] = weakref.WeakValueDictionary()
+    drafts = context.shared.setdefault("finished caches", drafts)
+    return drafts
 
 
 def unpublished(context: Context, store: Store) -> Finished | None:
     """The cache that this iterator has filled while reading ahead, and now wants again."""
-    publication = _waiting(context).get(store.key)
-    return publication.draft.preview() if publication else None
+    draft = _waiting(context).get(store.key)
+    return draft.preview() if draft else None
 
 
 def cannot_resume(reason: str) -> Exception:

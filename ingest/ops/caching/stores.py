@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Protocol
 from ingest.engine.context import Context
 from ingest.engine.describe import fingerprint
 from ingest.engine.node import Node
-from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError, OpError
+from ingest.engine.probing import known_spec
+from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
 from ingest.formats.cache_file import CacheFile, CacheWriter, Contents, Lineage
 from ingest.formats.damage import Damage
 from ingest.ops.caching import origin
@@ -22,8 +23,7 @@ from ingest.storage.urls import StorageOptions, filesystem, is_local, naming_err
 from ingest.values.columns import Column
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array
-from ingest.values.specs import spec_of
-from ingest.values.structure import map_structure
+from ingest.values.specs import spec_of, without_sizes
 
 NAME_IN_DIRECTORY = "elements.cache"
 DamageList = list[tuple[int, Damage]]
@@ -303,22 +303,12 @@ class _FileDraft(Draft):
         except TypeError as error:
             raise TypeError(f"{error}; a cache in memory can hold any object") from None
         if self._first_spec is None:
-            first = spec_of(block.slice(0, 1).rows()[0])
-            self._first_spec = map_structure(lambda spec: spec.without_sizes(), first)
+            self._first_spec = without_sizes(spec_of(block.slice(0, 1).rows()[0]))
 
     def finish(self, damage: DamageList) -> None:
-        self._writer.finish(Contents(self._lineage, self._recorder.finish(), self._spec(), damage))
-
-    def _spec(self) -> Any:
-        """The declared spec. Where learning one would run the input again, the first element's."""
-
-        def refuse(_: Node) -> Any:
-            raise FailedPreconditionError("the spec is not declared")
-
-        try:
-            return self._store.plan.spec(refuse)
-        except (OpError, TypeError, ValueError):
-            return self._first_spec
+        spec = known_spec(self._store.plan)  # learning one would run the input again
+        spec = self._first_spec if spec is None else spec
+        self._writer.finish(Contents(self._lineage, self._recorder.finish(), spec, damage))
 
     def preview(self) -> Finished | None:
         if self._file.staged_path is None:
