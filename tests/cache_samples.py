@@ -1,4 +1,4 @@
-"""Elements of every kind. The committed version 1 cache holds them, so they never change."""
+"""Elements of every kind, for the tests of caches."""
 
 import collections
 
@@ -8,20 +8,6 @@ import ingest
 from ingest.values.dtypes import object_array
 
 Point = collections.namedtuple("Point", "x y")
-
-
-def version_1_pipeline():
-    """One run of elements for each kind of column."""
-    ragged = ingest.RaggedTensor.from_row_lengths(np.arange(5, dtype=np.int16), [2, 0, 3])
-    return ingest.Dataset.zip(
-        {
-            "number": ingest.Dataset.range(3),
-            "matrix": ingest.Dataset.from_tensor_slices(np.arange(12, dtype="f4").reshape(3, 2, 2)),
-            "ragged": ingest.Dataset.from_tensor_slices(ragged),
-            "bytes": ingest.Dataset.range(3).map(lambda index: b"\xff\0" * int(index)),
-            "other": ingest.Dataset.range(3).map(lambda index: Point(None, sparse(int(index)))),
-        }
-    )
 
 
 def sparse(index):

@@ -38,13 +38,14 @@ class EmptyFileError(NotFoundError):
 class Lineage(NamedTuple):
     """What fixed the order of a pass: the plan's fingerprint and its random draws.
 
-    `run` tells one filling from every other.
+    `run` tells one filling from every other. `origin` is a digest of a finished file's Origin.
     """
 
     run: str
     plan: str
     draws: list[Any]
     pass_index: int
+    origin: str = ""
 
 
 class Origin(NamedTuple):
@@ -56,10 +57,11 @@ class Origin(NamedTuple):
     listed_count: int
     listed_digest: str
     opened_files: dict[str, str]
+    opened_patterns: list[Any]
 
 
 class Contents(NamedTuple):
-    """What a cache knows besides its elements. Each damage follows as many rows as it is paired with."""
+    """What a cache knows besides its elements. Each damage comes with the row it was met at."""
 
     lineage: Lineage
     origin: Origin

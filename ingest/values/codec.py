@@ -24,11 +24,13 @@ from ingest.values.composite import RaggedTensor, SparseTensor
 from ingest.values.dtypes import Array, object_array
 from ingest.values.logical import Nullable, Text
 from ingest.values.spans import FILE, Spans, file_name, file_number
-from ingest.values.specs import NoneTensorSpec, RaggedTensorSpec, SparseTensorSpec, Spec, TensorSpec
+from ingest.values.specs import NoneTensorSpec, RaggedTensorSpec, SparseTensorSpec, Spec, TensorArraySpec, TensorSpec
+from ingest.values.tensor_array import TensorArray
 
 _ALIGNMENT = 16
 _SPECS: dict[str, Any] = {
-    kind.__name__: kind for kind in (TensorSpec, RaggedTensorSpec, SparseTensorSpec, NoneTensorSpec)
+    kind.__name__: kind
+    for kind in (TensorSpec, RaggedTensorSpec, SparseTensorSpec, NoneTensorSpec, TensorArraySpec)
 }
 _DTYPE_CODE = re.compile(r"[<>|][biufcmMSUV]\d+(\[\w+\])?")
 
@@ -71,6 +73,9 @@ class _Encoder:
             return self._tagged("ragged", value.values, value.row_splits)
         if isinstance(value, SparseTensor):
             return self._tagged("sparse", value.indices, value.values, value.dense_shape)
+        if isinstance(value, TensorArray):
+            empty = np.empty(0, value.dtype)
+            return self._tagged("tensor_array", empty, value.dynamic_size, list(value.arrays))
         if type(value).__name__ in _SPECS and isinstance(value, Spec):
             return self._spec(value)
         if isinstance(value, dict):
@@ -117,6 +122,8 @@ class _Encoder:
         arguments = [type(spec).__name__, dims, np.empty(0, spec.dtype)]
         if isinstance(spec, RaggedTensorSpec):
             arguments += [spec.ragged_rank, spec.row_splits_dtype.name]
+        if isinstance(spec, TensorArraySpec):
+            arguments += [spec.dynamic_size, spec.infer_shape]
         return self._tagged("spec", *arguments)
 
     def _column(self, column: Column) -> list[Any]:
@@ -206,6 +213,12 @@ def _nullable(values: Column, valid: Array) -> Nullable:
     return Nullable(values, valid)
 
 
+def _tensor_array(empty: Array, dynamic_size: bool, arrays: list[Any]) -> TensorArray:
+    rebuilt = TensorArray(empty.dtype, 0, dynamic_size)
+    rebuilt.arrays = _checked(arrays, list)
+    return rebuilt
+
+
 def _struct(like: Any, length: int, *columns: Column) -> Struct:
     lengths = {len(_checked(column, Column)) for column in columns} | {_checked(length, int)}
     if len(_checked(like, (tuple, dict))) != len(columns) or len(lengths) > 1 or length < 0:
@@ -234,6 +247,7 @@ _BUILDERS: dict[str, Any] = {
     "object_array": lambda column, shape: object_array(column.rows()).reshape(shape),
     "ragged": RaggedTensor,
     "sparse": SparseTensor,
+    "tensor_array": _tensor_array,
     "numpy_text": lambda text: {str: np.str_, bytes: np.bytes_}[type(text)](text),
     "spec": lambda kind, dims, empty, *more: _SPECS[kind](dims, empty.dtype, *more),
     "Dense": lambda array: Dense(_checked(array, np.ndarray)),

@@ -30,6 +30,10 @@ class Cache(Unary):
     filename: str | None = field(default=None, metadata=TUNING)
     freezes_order = True
 
+    @property
+    def spec_reads(self) -> bool:
+        return isinstance(self.store, FileStore)
+
     def spec(self, learn: Learn) -> Any:
         cache = self._file()
         return self.input.spec(learn) if cache is None else _spec_in(cache, self, learn)
@@ -61,11 +65,11 @@ class Cache(Unary):
             found.blocks.close()
         if place is None or (is_start and place.lineage.plan != store.fingerprint):
             place = Place(0, store.promised or self._lineage(context))
-        elif place.lineage.plan != store.fingerprint:
-            raise cannot_resume("it has been removed or replaced, and another pipeline wrote it")
+        elif not is_start and self._is_outdated(place.lineage, found and found.lineage):
+            raise cannot_resume("it has been removed or replaced, and its input has changed")
         draft = None
         if is_start or place.upstream is None:
-            place = Place(place.rows, place.lineage._replace(run=secrets.token_hex(8)))
+            place = Place(place.rows, place.lineage._replace(run=secrets.token_hex(8), origin=""))
             if found is None and not context.probing:
                 draft = store.draft(context, place.lineage)
         node = bind_epochs(self.input, place.lineage.draws, context)
@@ -76,11 +80,21 @@ class Cache(Unary):
         draws = [(stream.seed, stream.first_epoch, stream.lanes) for stream in streams]
         return Lineage("", self.store.fingerprint, draws, context.pass_index)
 
+    def _is_outdated(self, ours: Lineage, stored: Lineage | None) -> bool:
+        """Whether the input is known to give other elements now than those of `ours`."""
+        if ours.plan != self.store.fingerprint or ours.run == self.store.stale_run:
+            return True
+        if stored is None or stored.plan != ours.plan:
+            return False
+        return ours.origin not in ("", stored.origin)
+
     def _continues(self, place: Place, stored: Lineage) -> bool:
         """Whether the rows before `place` are the first rows of the stored cache."""
         ours = place.lineage
         if ours.run == stored.run:
             return place.is_whole
+        if self._is_outdated(ours, stored):
+            return False
         is_same_epoch = not ours.draws or ours.pass_index == stored.pass_index
         is_same_order = (ours.plan, ours.draws) == (stored.plan, stored.draws) and is_same_epoch
         is_best = place.upstream is None or has_repeatable_order(self.store.plan)
@@ -91,6 +105,7 @@ class Cache(Unary):
 class Load(Node):
     url: str
     storage_options: StorageOptions = field(default=None, metadata=HIDDEN)
+    spec_reads = True
 
     def open_file(self, inherited: StorageOptions = None) -> CacheFile:
         options = self.storage_options or inherited

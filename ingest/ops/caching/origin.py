@@ -15,6 +15,7 @@ from ingest.ops.files import ListFiles, ReadFile
 from ingest.ops.functions import Map
 from ingest.ops.selecting import Shard
 from ingest.storage.files import for_each_url, stamp
+from ingest.storage.listing import is_pattern
 from ingest.storage.urls import StorageOptions, is_local, redact
 
 _MISSING = "missing"
@@ -27,17 +28,26 @@ class OriginRecorder:
         self._plan, self._inherited = plan, inherited
         self._digests = digests_of(plan)
         self._stamps: dict[str, str] = {}
-        self._repeatable: list[str] = []
+        self._opened: list[str] = []
+        self._own_nodes, self._options = set(plan.walk()), _options_of(plan, inherited)
+        self._listings: dict[Any, ListFiles] = {}
 
     def watch(self, node: Node, context: Context) -> None:
         """Stamp a file before it is read, so that a change during the pass shows afterwards."""
         if isinstance(node, ReadFile) and node.url not in self._stamps:
             options = node.storage_options or context.storage_options
             self._stamps[node.url] = _stamp(node.url, options)
-            # No credential is stored, so a later look must do with those that the plan shows.
-            has_known_options = options == _options_of(self._plan, self._inherited)
-            if redact(node.url) == node.url and (is_local(node.url) or has_known_options):
-                self._repeatable.append(node.url)
+            if self._can_revisit(node.url, options):
+                self._opened.append(node.url)
+        elif isinstance(node, ListFiles) and node not in self._own_nodes:
+            options = node.storage_options or context.storage_options
+            can_revisit = all(self._can_revisit(url, options) for url in node.patterns)
+            if can_revisit and any(map(is_pattern, node.patterns)):
+                self._listings[node.patterns, node.merged] = node
+
+    def _can_revisit(self, url: str, options: StorageOptions) -> bool:
+        """No credential is stored, so a later look must do with those that the plan shows."""
+        return redact(url) == url and (is_local(url) or options == self._options)
 
     def finish(self) -> Origin:
         after = digests_of(self._plan)
@@ -51,7 +61,10 @@ class OriginRecorder:
             },
             listed_count=len(listed),
             listed_digest=_digest_files(listed, self._stamps),
-            opened_files={url: self._stamps[url] for url in self._repeatable if url not in listed},
+            opened_files={url: self._stamps[url] for url in sorted(self._opened) if url not in listed},
+            opened_patterns=sorted(
+                (*key, _digest_names(node, self._options)) for key, node in self._listings.items()
+            ),
         )
 
 
@@ -82,8 +95,11 @@ def hidden_change(origin: Origin, plan: Node, inherited: StorageOptions) -> str 
             return f"{path} has changed"
     if origin.listed_digest != _digest_files(_listed_files(plan, inherited), {}):
         return "its source files have changed"
-    opened = dict.fromkeys(origin.opened_files, _options_of(plan, inherited))
-    for url, current in _stamps(opened).items():
+    options = _options_of(plan, inherited)
+    for patterns, merged, digest in origin.opened_patterns:
+        if _digest_names(ListFiles(patterns, merged), options) != digest:
+            return f"other files now match {', '.join(patterns)}"
+    for url, current in _stamps(dict.fromkeys(origin.opened_files, options)).items():
         if current != origin.opened_files[url]:
             return f"its source file {url} has changed"
     return None
@@ -118,13 +134,21 @@ def _listed_files(plan: Node, inherited: StorageOptions) -> dict[str, StorageOpt
     for node in plan.walk():
         options = getattr(node, "storage_options", None) or _options_of(plan, inherited)
         if isinstance(node, ListFiles):
-            try:
-                files.update(dict.fromkeys(map(os.fsdecode, node.names(inherited)), options))
-            except NotFoundError:
-                continue
+            files.update(dict.fromkeys(_names(node, inherited), options))
         elif isinstance(url := getattr(node, "url", None), str):
             files[url] = options
     return files
+
+
+def _names(node: ListFiles, inherited: StorageOptions) -> list[str]:
+    try:
+        return list(map(os.fsdecode, node.names(inherited)))
+    except NotFoundError:
+        return []
+
+
+def _digest_names(node: ListFiles, inherited: StorageOptions) -> str:
+    return digest_text(repr(_names(node, inherited)))
 
 
 def _digest_files(files: dict[str, StorageOptions], known: dict[str, str]) -> str:

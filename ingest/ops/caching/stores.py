@@ -17,6 +17,7 @@ from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
 from ingest.formats.cache_file import CacheFile, CacheWriter, Contents, Lineage
 from ingest.formats.damage import Damage
 from ingest.ops.caching import origin
+from ingest.ops.caching.digests import digest_text
 from ingest.storage.atomic import AtomicFile
 from ingest.storage.staging import remove_abandoned
 from ingest.storage.urls import StorageOptions, filesystem, is_local, naming_errors
@@ -86,6 +87,8 @@ class Store(ABC):
         self.plan = plan
         # The order of a first pass that was resumed midway, which the next filling repeats.
         self.promised: Lineage | None = None
+        # The `run` of the last cache that was passed over because its input had changed.
+        self.stale_run: str | None = None
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -132,7 +135,7 @@ class MemoryStore(Store):
     def __getstate__(self) -> dict[str, Any]:
         """A copy leaves the elements behind, and fills itself in the same order."""
         lineage = self.finished.lineage if self.finished else self.promised
-        return {"plan": self.plan, "promised": lineage}
+        return {**vars(self), "finished": None, "promised": lineage}
 
 
 class _MemoryDraft(Draft):
@@ -231,6 +234,8 @@ class FileStore(Store):
             raise FailedPreconditionError(
                 f"the cache {cache.name} is stale: {change}; remove it, or pass on_stale='rebuild'"
             )
+        if change:
+            self.stale_run = run
         return not change and run != self._condemned
 
     def find(self, context: Context, *, from_start: bool) -> Finished | None:
@@ -308,7 +313,10 @@ class _FileDraft(Draft):
     def finish(self, damage: DamageList) -> None:
         spec = known_spec(self._store.plan)  # learning one would run the input again
         spec = self._first_spec if spec is None else spec
-        self._writer.finish(Contents(self._lineage, self._recorder.finish(), spec, damage))
+        made_from = self._recorder.finish()
+        digest = digest_text(repr(made_from._replace(pipeline="")))
+        lineage = self._lineage._replace(origin=digest)
+        self._writer.finish(Contents(lineage, made_from, spec, damage))
 
     def preview(self) -> Finished | None:
         if self._file.staged_path is None:
