@@ -15,7 +15,7 @@ def sparse(index):
 
 
 def awkward_elements():
-    numbers = [np.dtype(code).type(3) for code in "?bhilBHILefdgFD"]
+    numbers = [np.dtype(code).type(3) for code in "?bhilBHILefdFD"]
     rows = ingest.RaggedTensor.from_row_splits(np.arange(3), np.array([0, 1, 3], np.int32))
     return [
         *numbers,

@@ -80,7 +80,9 @@ def test_every_kind_of_element_comes_back_exactly(name, settings):
     elements = awkward_elements()
     runs = [[element] * 2 for element in elements] + [elements]
     for number, run in enumerate(runs):
-        dataset = Dataset(Slices(Objects(run), ingest.TensorSpec())).cache(name and f"{name}{number}")
+        dataset = Dataset(Slices(Objects(run), ingest.TensorSpec())).cache(
+            name and f"{name}{number}"
+        )
         for _ in range(2):
             assert exact(list(iterate(dataset, settings))) == exact(run)
 
@@ -168,7 +170,7 @@ def test_only_a_memory_cache_holds_objects_that_are_not_data(tmp_path):
     assert not os.listdir(tmp_path)
 
 
-@pytest.mark.filterwarnings("ignore:.*damage", "ignore::ingest.DamageWarning")
+@pytest.mark.filterwarnings("ignore::ingest.engine.damage.DamageWarning")
 def test_skipped_records_are_reported_on_every_pass(name, tmp_path):
     path = tmp_path / "records"
     write_records(path, [b"one", b"two", b"six"])

@@ -83,7 +83,7 @@ CHANGES = {
     "code": lambda n: mapped((lambda x: x + 7) if n == 1 else (lambda x: x * 7)),
     "closure": lambda n: mapped(lambda x: x * n),
     "default": lambda n: mapped(lambda x, table=np.full(99, n): table[x]),  # noqa: B008
-    "dict": lambda n: mapped(lambda x, table={"a": [n]}: table["a"][0]),  # noqa: B006
+    "dict": lambda n: mapped(lambda x, table={"a": [n]}: table["a"][0]),
     "partial": lambda n: mapped(functools.partial(np.add, n)),
     "object that counts": lambda n: mapped(Scale(n)),
     "method": lambda n: mapped(Slotted(n).add),

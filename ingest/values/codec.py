@@ -24,7 +24,14 @@ from ingest.values.composite import RaggedTensor, SparseTensor
 from ingest.values.dtypes import Array, object_array
 from ingest.values.logical import Nullable, Text
 from ingest.values.spans import FILE, Spans, file_name, file_number
-from ingest.values.specs import NoneTensorSpec, RaggedTensorSpec, SparseTensorSpec, Spec, TensorArraySpec, TensorSpec
+from ingest.values.specs import (
+    NoneTensorSpec,
+    RaggedTensorSpec,
+    SparseTensorSpec,
+    Spec,
+    TensorArraySpec,
+    TensorSpec,
+)
 from ingest.values.tensor_array import TensorArray
 
 _ALIGNMENT = 16
@@ -184,7 +191,9 @@ def _checked(value: Any, kind: Any) -> Any:
 
 
 def _spans(data: Array, lengths: Array, places: Array, *names: str) -> Spans:
-    spans = Spans.of_packed(_checked(data, np.ndarray), lengths.astype(np.int64, casting="safe").ravel())
+    spans = Spans.of_packed(
+        _checked(data, np.ndarray), lengths.astype(np.int64, casting="safe").ravel()
+    )
     if not places.size:
         return spans
     table = np.column_stack([spans.table, places.astype(np.int64).reshape(len(spans), 3)])

@@ -137,7 +137,9 @@ class _Walker:
             return digest_text(",".join(sorted(self._text(None, item) for item in list(value))))
         if isinstance(value, dict):  # one that was built from a set has no fixed order
             keyed = [(self._text(None, key), item) for key, item in list(value.items())]
-            return self._items([part for pair in sorted(keyed, key=lambda p: p[0]) for part in pair])
+            return self._items(
+                [part for pair in sorted(keyed, key=lambda p: p[0]) for part in pair]
+            )
         if isinstance(value, RaggedTensor):
             return self._items([value.values, value.row_splits])
         if isinstance(value, SparseTensor):

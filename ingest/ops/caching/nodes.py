@@ -56,19 +56,18 @@ class Cache(Unary):
     def _open_pass(self, context: Context, state: Any) -> Reader:
         store = self.store
         place = Place.of(state) if state else None
-        is_start = place is None or (not place.rows and place.is_whole)
         # In this order, a draft that is published in between is still found.
-        found = unpublished(context, store) or store.find(context, from_start=is_start)
+        found = unpublished(context, store) or store.find(context, from_start=place is None)
         if found is not None:
-            if place is None or is_start or self._continues(place, found.lineage):
+            if place is None or self._continues(place, found.lineage):
                 return Serving(found, context, place.rows if place else 0)
             found.blocks.close()
-        if place is None or (is_start and place.lineage.plan != store.fingerprint):
+        if place is None:
             place = Place(0, store.promised or self._lineage(context))
-        elif not is_start and self._is_outdated(place.lineage, found and found.lineage):
+        elif self._is_outdated(place.lineage, found.lineage if found else None):
             raise cannot_resume("it has been removed or replaced, and its input has changed")
         draft = None
-        if is_start or place.upstream is None:
+        if place.upstream is None or (place.is_whole and not place.rows):
             place = Place(place.rows, place.lineage._replace(run=secrets.token_hex(8), origin=""))
             if found is None and not context.probing:
                 draft = store.draft(context, place.lineage)

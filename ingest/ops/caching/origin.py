@@ -61,7 +61,9 @@ class OriginRecorder:
             },
             listed_count=len(listed),
             listed_digest=_digest_files(listed, self._stamps),
-            opened_files={url: self._stamps[url] for url in sorted(self._opened) if url not in listed},
+            opened_files={
+                url: self._stamps[url] for url in sorted(self._opened) if url not in listed
+            },
             opened_patterns=sorted(
                 (*key, _digest_names(node, self._options)) for key, node in self._listings.items()
             ),

@@ -212,8 +212,8 @@ class Filling(Reader):
             gatherer.draft.discard()
             keep_fatal(error)
             raise
-        _waiting(self._context)[self._store.key] = gatherer.draft
-        self._context.on_delivery(gatherer.draft.publish)
+        publication = _waiting(self._context)[self._store.key] = _Publication(gatherer.draft)
+        self._context.on_delivery(publication)
 
     def _abandon(self) -> None:
         gatherer, self._gatherer = self._gatherer, None
@@ -232,17 +232,27 @@ class Filling(Reader):
         self._source.close()
 
 
-def _waiting(context: Context) -> MutableMapping[str, Draft]:
-    """Finished drafts whose end the user's iterator has not reached, and may never reach."""
-    drafts: MutableMapping[str, Draft] = weakref.WeakValueDictionary()
-    drafts = context.shared.setdefault("finished caches", drafts)
-    return drafts
+class _Publication:
+    """The action that publishes a finished draft. If it is dropped instead, so is the draft."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        weakref.finalize(self, draft.discard)
+
+    def __call__(self) -> None:
+        self.draft.publish()
+
+
+def _waiting(context: Context) -> MutableMapping[str, _Publication]:
+    waiting: MutableMapping[str, _Publication]
+    waiting = context.shared.setdefault("finished caches", weakref.WeakValueDictionary())
+    return waiting
 
 
 def unpublished(context: Context, store: Store) -> Finished | None:
     """The cache that this iterator has filled while reading ahead, and now wants again."""
-    draft = _waiting(context).get(store.key)
-    return draft.preview() if draft else None
+    publication = _waiting(context).get(store.key)
+    return publication.draft.preview() if publication else None
 
 
 def cannot_resume(reason: str) -> Exception:
