@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from ingest.engine.context import Context
 from ingest.errors import NoMatchError
@@ -14,7 +15,8 @@ class DamageWarning(UserWarning):
     """Part of a file was passed over."""
 
 
-class Report(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Report:
     """The action that lists `damage`: once, however many passes meet it."""
 
     damage: Damage

@@ -80,9 +80,8 @@ def check_stream(file: StoredFile, compression: str, block_bytes: int) -> None:
     raw = Blocks(file.open(), file.name, block_bytes)
     with contextlib.closing(_inflated(file, raw, compression)) as content:
         start = raw.peek(PREFIX_BYTES)
-        if compression == ZSTD and not (
-            start.startswith(_ZSTD_MAGIC) and int.from_bytes(start[4:5]) & 4
-        ):
+        has_zstd_checksum = start.startswith(_ZSTD_MAGIC) and int.from_bytes(start[4:5]) & 4
+        if compression == ZSTD and not has_zstd_checksum:
             raise DataLossError("the ZSTD stream may be damaged, and has no checksum to tell")
         while len(content.read(block_bytes)):
             pass
