@@ -25,7 +25,7 @@ from ingest.formats.framing import (
 from ingest.storage.blocks import Blocks
 from ingest.values.dtypes import Array
 
-LOOK_AHEAD_BYTES = 32 << 20
+LOOK_AHEAD_BYTES = 16 << 20
 _LOOK_AHEAD_RUNS = 16
 
 
