@@ -24,7 +24,7 @@ def seeds(scratch: Path) -> list[bytes]:
         numbers.map(np.arange).ragged_batch(3),
         numbers.map(np.arange).sparse_batch(2, [4]),
         numbers.map(lambda n: b"x" * n).batch(3),
-        numbers.map(lambda n: [None, 1.5, b"", {"a": 1}][n]),
+        numbers.map(lambda n: [(None, 1), 1.5, b"", {"a": 1}][n]),
     ]
     paths = [scratch / f"seed-{number}" for number in range(len(datasets))]
     for dataset, path in zip(datasets, paths, strict=True):
