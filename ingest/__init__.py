@@ -1,5 +1,7 @@
 """Records into Python: tf.data without TensorFlow."""
 
+from typing import Any as _Any
+
 from ingest import errors as errors
 from ingest.dataset import Dataset as Dataset
 from ingest.dataset.options import AutoShardPolicy as AutoShardPolicy
@@ -18,6 +20,7 @@ from ingest.formats.features import RaggedFeature as RaggedFeature
 from ingest.formats.features import VarLenFeature as VarLenFeature
 from ingest.inspection import *
 from ingest.integrity import *
+from ingest.ops.caching.stores import StaleCacheWarning as StaleCacheWarning
 from ingest.parsing import *
 from ingest.readers import *
 from ingest.tables import *
@@ -38,3 +41,23 @@ INFINITE_CARDINALITY = _node.INFINITE
 UNKNOWN_CARDINALITY = _node.UNKNOWN
 
 __version__ = "0.1.0"
+
+_MESSAGES = (
+    "BytesList",
+    "Example",
+    "Feature",
+    "FeatureList",
+    "FeatureLists",
+    "Features",
+    "FloatList",
+    "Int64List",
+    "SequenceExample",
+)
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _MESSAGES:
+        raise AttributeError(f"module 'ingest' has no attribute {name!r}")
+    from ingest.formats.protos import example_pb2  # protobuf is slow to import
+
+    return getattr(example_pb2, name)

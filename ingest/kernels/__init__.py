@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ingest.kernels import example as example
     from ingest.kernels import framing as framing
     from ingest.kernels import lines as lines
+    from ingest.kernels import presence as presence
     from ingest.kernels import sequence as sequence
     from ingest.kernels import shuffling as shuffling
     from ingest.kernels import spans as spans
