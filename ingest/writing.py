@@ -16,6 +16,7 @@ from ingest.errors import FailedPreconditionError, InvalidArgumentError, OpError
 from ingest.formats.encoding import check_record_size
 from ingest.formats.floats import Float64Option, check_option
 from ingest.formats.framing import masked_crc
+from ingest.parsing import decode_image
 from ingest.storage.compression import GZIP, PLAIN, ZLIB, compression_name
 from ingest.storage.folders import Folder
 from ingest.storage.output import Codec, OutputFile, compression_by_name
@@ -55,7 +56,7 @@ class TFRecordOptions:
 
     @classmethod
     def get_compression_type_string(cls, options: TFRecordOptions | str | int | None) -> str:
-        """ "GZIP", "ZLIB", "ZSTD", or "" for none."""
+        """The compression's name in capitals, which is empty if there is none."""
         given: Any = getattr(options, "compression_type", options)
         name = compression_name({0: PLAIN, 1: ZLIB, 2: GZIP}.get(given, given))
         return "" if name in (None, PLAIN) else str(name)
@@ -199,9 +200,17 @@ def read(
     split: str | None = None,
     *,
     columns: Iterable[str] | None = None,
+    decode_images: bool = True,
     storage_options: StorageOptions = None,
 ) -> Dataset:
-    """The elements that `Dataset.write` put in `directory`, in order and with their dtypes."""
+    """The elements that `Dataset.write` or TensorFlow Datasets put in `directory`, in order.
+
+    `split` is written as in TensorFlow Datasets, such as "train[:90%]" or "train+test"; a corpus
+    with no named splits takes "[:90%]". `columns` names the parts to keep, such as "steps/action".
+    With `decode_images=False`, the images of TensorFlow Datasets stay bytes. The directory's
+    description is read now, and its shards when the dataset is.
+    """
     from ingest.corpus.reading import reading_plan
 
-    return Dataset(reading_plan(Folder(as_url(directory), storage_options), split, columns))
+    folder = Folder(as_url(directory), storage_options)
+    return Dataset(reading_plan(folder, split, columns, decode_image if decode_images else None))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ingest.corpus import tfds
 from ingest.corpus.selection import choose_columns, choose_ranges
 from ingest.corpus.shards import ReadShards, ShardRange
 from ingest.engine.node import Node
@@ -11,12 +12,29 @@ from ingest.errors import InvalidArgumentError, NotFoundError
 from ingest.formats import logical
 from ingest.formats.assembly import Assembler
 from ingest.formats.manifest import MANIFEST_NAME, Manifest, load_manifest
+from ingest.formats.tfds_parser import ImageDecoder
 from ingest.ops.parse import Parse
 from ingest.storage.folders import Folder, is_plain_name
 from ingest.storage.urls import redact
 
 
-def reading_plan(folder: Folder, split: str | None, columns: Iterable[str] | None) -> Node:
+def reading_plan(
+    folder: Folder,
+    split: str | None,
+    columns: Iterable[str] | None,
+    decode_image: ImageDecoder | None,
+) -> Node:
+    """The plan for a corpus of ours, or else for a directory of TensorFlow Datasets."""
+    try:
+        return _corpus_plan(folder, split, columns)
+    except NotFoundError:
+        info = tfds.load_info(folder)
+        if info is None:
+            raise
+    return tfds.reading_plan(folder, info, split, columns, decode_image)
+
+
+def _corpus_plan(folder: Folder, split: str | None, columns: Iterable[str] | None) -> Node:
     """A split's name is that of a folder within `folder`. With no name, it is `folder` itself."""
     manifests: list[Manifest] = []
 
@@ -26,7 +44,7 @@ def reading_plan(folder: Folder, split: str | None, columns: Iterable[str] | Non
         home = folder.child(name) if name else folder
         manifest = load_manifest(home.url, home.options)
         if manifest is None:
-            raise _no_corpus(home)
+            raise _no_corpus(folder, name)
         manifests.append(manifest)
         return [ShardRange(home, it, 0, it.records, manifest.id) for it in manifest.shards]
 
@@ -41,9 +59,15 @@ def reading_plan(folder: Folder, split: str | None, columns: Iterable[str] | Non
     return records if chosen is None else Parse(records, Assembler(chosen, whole))
 
 
-def _no_corpus(folder: Folder) -> NotFoundError:
+def _no_corpus(folder: Folder, name: str) -> NotFoundError:
+    if name and load_manifest(folder.url, folder.options):
+        return NotFoundError(
+            f"the corpus in {redact(folder.url)} has no split {name!r}; leave the name out, as "
+            "in split='[:90%]'"
+        )
+    folder = folder.child(name) if name else folder
     return NotFoundError(
         f"{redact(folder.url)} holds no {MANIFEST_NAME} from Dataset.write, which writes it last, "
-        "and no dataset_info.json from TensorFlow Datasets; read other TFRecord files with "
-        "TFRecordDataset(pattern).parse()"
+        "and no dataset_info.json, which TensorFlow Datasets puts in a version's folder; read "
+        "other TFRecord files with TFRecordDataset(pattern).parse()"
     )

@@ -61,6 +61,8 @@ def _bounds(text: str, ranges: list[ShardRange], split: str) -> tuple[int, int]:
         else:
             number = int(match["number"])
             ends.append(sum(counts[:number]) if match["unit"] else number)
+    if any(abs(end or 0) > total for end in ends):
+        raise InvalidArgumentError(f"the split {split!r} reaches past its {total:,} records")
     start, stop, _ = slice(*ends).indices(total)
     return start, stop
 

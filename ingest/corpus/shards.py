@@ -56,7 +56,7 @@ class ShardRange(NamedTuple):
         if self.manifest_id is None:
             return
         try:
-            head = self.folder.read(MANIFEST_NAME, limit=HEAD_BYTES)
+            head = self.folder.read_range(MANIFEST_NAME, 0, HEAD_BYTES)
         except NotFoundError:
             head = b""
         if self.manifest_id.encode() not in head:
@@ -64,7 +64,8 @@ class ShardRange(NamedTuple):
                 f"the corpus in {redact(self.folder.url)} has been replaced since ingest.read "
                 "opened it; call that again"
             )
-        tail = self.folder.read(self.shard.name, max(self.shard.size - TAIL_BYTES, 0))
+        size = self.shard.size
+        tail = self.folder.read_range(self.shard.name, max(size - TAIL_BYTES, 0), size)
         if tail_digest(tail) != self.shard.tail:
             raise DataLossError(
                 "the shard is not the one that the manifest lists: it is damaged, or comes from "

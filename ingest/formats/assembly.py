@@ -14,7 +14,7 @@ from ingest.formats.example import Parser
 from ingest.formats.logical import Field, Group, Path, Schema, feature_name
 from ingest.formats.partitions import Misfit
 from ingest.formats.restoring import numbers_in, require
-from ingest.values.codec import _namedtuple_class as namedtuple_class
+from ingest.values.codec import namedtuple_class
 from ingest.values.columns import Column, Dense, Lists, Objects, Struct
 from ingest.values.composite import RaggedTensor, SparseTensor, row_coordinates, splits_of
 from ingest.values.dtypes import STRING, Array

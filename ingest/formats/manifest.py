@@ -17,8 +17,8 @@ from ingest.storage.urls import StorageOptions, redact
 
 MANIFEST_NAME = "manifest.json"
 FORMAT, VERSION = "ingest-corpus", 1
-# The format and the id lie within this many bytes of the start.
-HEAD_BYTES = 256
+# Every manifest is longer than this, and has its id before here.
+HEAD_BYTES = 128
 
 
 class Shard(NamedTuple):

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ingest.formats import fields
-from ingest.formats.partitions import Misfit
+from ingest.formats.features import RowLengths
+from ingest.formats.partitions import Misfit, first_true, group_by_partition, group_uniformly
 from ingest.values.columns import Column, Dense, Layout, Lists
-from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array
 
 
@@ -32,8 +31,8 @@ def cast(wire: Array, dtype: np.dtype[Any]) -> Array:
 
 def require(fits: Array, cause: str) -> None:
     """Raise for the first row that does not fit."""
-    if not fits.all():
-        raise Misfit(int(np.argmin(fits)), cause)
+    if (row := first_true(~fits)) is not None:
+        raise Misfit(row, cause)
 
 
 def numbers_in(lists: Lists) -> Array:
@@ -41,28 +40,15 @@ def numbers_in(lists: Lists) -> Array:
     return lists.values.array
 
 
-def sums(lists: Lists) -> Array:
-    """The sum of each list of sizes, or -1 if one of them is negative or absurd."""
-    sizes = numbers_in(lists)
-    is_bad = (sizes < 0) | (sizes >= 1 << 32)
-    totals = np.diff(splits_of(np.where(is_bad, 0, sizes))[lists.splits])
-    return np.where(np.diff(splits_of(is_bad)[lists.splits]), -1, totals)
-
-
 def grouped(flat: Lists, inner: tuple[int, ...]) -> Lists:
     """Lists of scalars as lists of arrays of the shape `inner`, which has no size of 0."""
-    if not inner:
-        return flat
-    size = math.prod(inner)
-    require(flat.lengths() % size == 0, f"its values do not fill arrays of shape {inner}")
-    return Lists(fields.shaped(flat.values, inner), flat.splits // size, flat.layout)
+    return group_uniformly(flat, inner, math.prod(inner)) if inner else flat
 
 
 def nested(rows: Lists, row_lengths: Sequence[Lists], layout: Layout) -> Lists:
     """Each list cut into a RaggedTensor by its `row_lengths`, which are outermost first."""
     for lengths in reversed(row_lengths):
-        require(sums(lengths) == rows.lengths(), "its row lengths do not add up to its values")
-        rows = Lists(Lists(rows.values, splits_of(numbers_in(lengths)), layout), lengths.splits)
+        rows = group_by_partition(rows, RowLengths("row lengths"), lengths, layout)
     return Lists(rows.values, rows.splits, layout)
 
 

@@ -35,32 +35,33 @@ class Folder:
 
     def sizes(self) -> dict[str, int | None]:
         """Each file's size, if the store tells it. A folder that does not exist is empty."""
-        with naming_errors(self.url), contextlib.suppress(FileNotFoundError):
+        with naming_errors(self.url, self.options), contextlib.suppress(FileNotFoundError):
             if is_local(self.url):
                 with os.scandir(self.url or ".") as entries:
                     return {item.name: item.stat().st_size for item in entries if item.is_file()}
             fs, path = self._locate("")
-            fs.invalidate_cache()
             files = [item for item in fs.ls(path, detail=True) if item["type"] == "file"]
             return {posixpath.basename(item["name"]): item["size"] for item in files}
         return {}
 
-    def read(self, name: str, start: int = 0, limit: int | None = None) -> bytes:
-        """The bytes of a small file from `start` on, or at most `limit` of them."""
-        url, content = self.url_of(name), bytearray()
-        block = memoryview(bytearray(limit or 1 << 20))
+    def read(self, name: str) -> bytes:
+        """The whole of a small file."""
+        url, content, block = self.url_of(name), bytearray(), memoryview(bytearray(1 << 16))
         with (
-            naming_errors(url),
-            contextlib.closing(StoredFile(url, self.options).open(start)) as file,
+            naming_errors(url, self.options),
+            contextlib.closing(StoredFile(url, self.options).open()) as file,
         ):
-            while len(content) != limit and (count := file.readinto(block)):
+            while count := file.readinto(block):
                 content += block[:count]
-                block = block[count:] if limit else block
         return bytes(content)
+
+    def read_range(self, name: str, start: int, stop: int) -> bytes:
+        (data,) = StoredFile(self.url_of(name), self.options).read_ranges([(start, stop)])
+        return data.tobytes()
 
     def move(self, name: str, target: Folder, new_name: str) -> None:
         """Move a file to another folder of the same store, replacing what is there."""
-        with naming_errors(self.url_of(name)):
+        with naming_errors(self.url_of(name), self.options):
             if is_local(self.url):
                 os.replace(self.url_of(name), target.url_of(new_name))
                 return
@@ -69,7 +70,7 @@ class Folder:
             fs.rm_file(path)
 
     def remove(self, name: str) -> None:
-        with naming_errors(self.url_of(name)), contextlib.suppress(FileNotFoundError):
+        with naming_errors(self.url_of(name), self.options), contextlib.suppress(FileNotFoundError):
             if is_local(self.url):
                 os.remove(self.url_of(name))
             else:
