@@ -92,6 +92,5 @@ class Batching(DatasetBase):
     ) -> Dataset:
         """Regroup batches into batches of another size, or of a list of sizes taken in turn."""
         sizes = tuple(check_count("batch_size", size) for size in np.ravel(batch_size))
-        total = check_count("the number of batch sizes", sum(sizes))
-        rows = Unbatch.of(self._plan)
-        return dataset_of(Rebatch(rows, total, False, sizes, bool(drop_remainder)))
+        check_count("the number of batch sizes", len(sizes))
+        return dataset_of(Rebatch(Unbatch.of(self._plan), sizes, bool(drop_remainder)))

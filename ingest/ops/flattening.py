@@ -43,10 +43,10 @@ class FlatMap(Unary):
 
 def _held_rows(plan: Node) -> Column | None:
     """All the elements of a small plan over memory, which cost less than opening it would."""
-    if isinstance(plan, (Slices, Range, Constant)):
+    if type(plan) is Slices or type(plan) is Range or type(plan) is Constant:
         count = plan.cardinality()
         return plan.elements(0, count) if 0 < count <= _SMALL_ROWS else None
-    if isinstance(plan, Zip):
+    if type(plan) is Zip:
         columns = [rows for part in plan.parts if (rows := _held_rows(part))]
         is_even = len(columns) == len(plan.parts) and len(set(map(len, columns))) == 1
         return plan.combine(columns) if is_even else None

@@ -14,9 +14,12 @@ from ingest.engine.randomness import RandomStream, Seed, random_words
 from ingest.engine.stepping import Indexed
 from ingest.errors import FailedPreconditionError, InvalidArgumentError
 from ingest.values.columns import Column, Dense, Objects, unstack
+from ingest.values.dtypes import STRING
 from ingest.values.elements import source_value
 from ingest.values.specs import DatasetSpec, TensorSpec, spec_of
 from ingest.values.structure import flatten, map_structure
+
+_tensor_spec = functools.lru_cache(64)(TensorSpec)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +36,8 @@ class Slices(Indexed):
     @classmethod
     def of(cls, tensors: Any) -> Slices:
         values = map_structure(source_value, tensors)
+        if type(values) is np.ndarray and values.dtype != STRING:  # as flat_map often gives
+            return cls(Dense(values).shared(), _tensor_spec(values.shape[1:], values.dtype))
         specs = map_structure(lambda spec: spec.unbatched(), spec_of(values))
         holds_datasets = any(isinstance(spec, DatasetSpec) for spec in flatten(specs))
         return cls(unstack(values).shared(), None if holds_datasets else specs)

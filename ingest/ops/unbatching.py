@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ingest.engine.context import Context
+from ingest.engine.cursor import Cursor
 from ingest.engine.node import INFINITE, UNKNOWN, UNLIMITED, Learn, Node, Reader, Unary
 from ingest.engine.probing import known_spec
+from ingest.engine.stepping import Step, Stepped
 from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
 from ingest.ops.batching import Batch
 from ingest.values.columns import Column, Dense, Lists, Objects, Struct, concat, unstack
-from ingest.values.dtypes import Array
 from ingest.values.padding import leaf_columns
 from ingest.values.specs import NoneTensorSpec
 from ingest.values.structure import flatten, map_structure
@@ -48,6 +50,8 @@ class Unbatch(Unary):
 
     def cardinality(self) -> int:
         total, size = self.input.cardinality(), _batch_size(known_spec(self.input))
+        if isinstance(self.input, Batch) and self.input.drop_remainder:
+            size = self.input.batch_size
         if total == INFINITE and size != 0:
             return total
         return UNKNOWN if total == UNKNOWN or size is None else total * size
@@ -106,17 +110,22 @@ def _may_be_sparse(column: Column) -> bool:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rebatch(Batch):
-    """Gathers one round of `sizes` as a batch, and cuts that up."""
+class Rebatch(Stepped):
+    """Batches an Unbatch in `sizes`, taken in turn. Its state is the turn, and Batch's state."""
 
     sizes: tuple[int, ...]
-    drop_short: bool
+    drop_remainder: bool
+    initial_state = (0, None)
+
+    @functools.cached_property
+    def _turns(self) -> list[Batch]:
+        return [Batch(self.input, size, self.drop_remainder) for size in self.sizes]
 
     def spec(self, learn: Learn) -> Any:
         size: int | None = self.sizes[0]
         before = _batch_size(self.input.inputs[0].spec(learn))
         divides = before is not None and before % self.sizes[0] == 0
-        if len(set(self.sizes)) > 1 or not (self.drop_short or divides):
+        if len(set(self.sizes)) > 1 or not (self.drop_remainder or divides):
             size = None
         return map_structure(lambda spec: spec.batched(size), self.input.spec(learn))
 
@@ -124,15 +133,16 @@ class Rebatch(Batch):
         total = self.input.cardinality()
         if total < 0:
             return total
-        rounds, rest = divmod(total, self.batch_size)
-        return rounds * len(self.sizes) + len(self._splits(rest)) - 1
+        rounds, rest = divmod(total, sum(self.sizes))
+        ends = np.cumsum(self.sizes)
+        begun = ends <= rest if self.drop_remainder else ends - self.sizes < rest
+        return rounds * len(self.sizes) + int(begun.sum())
 
-    def combine(self, rows: Column, splits: Array) -> Column:
-        splits = self._splits(len(rows))
-        if len(splits) == 1:
-            return Objects([])
-        return super().combine(rows.slice(0, int(splits[-1])), splits)
-
-    def _splits(self, count: int) -> Array:
-        ends = np.cumsum((0, *self.sizes * (count // self.batch_size + 1)))
-        return ends[ends <= count] if self.drop_short else np.append(ends[ends < count], count)
+    def step(self, source: Cursor, state: tuple[int, Column | None], demand: int) -> Step:
+        turn, held = state
+        missing = self.sizes[turn] - len(held or ())
+        # Given exactly one batch's rows, Batch makes that one and leaves the next turn alone.
+        if len(self.sizes) > 1 and source.fill(missing, max(missing, demand)) >= missing:
+            held = concat([held, source.take(missing)]) if held else source.take(missing)
+        result, held = self._turns[turn].step(source, held, demand)
+        return result, ((turn + isinstance(result, Column)) % len(self.sizes), held)

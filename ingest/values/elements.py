@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,10 @@ def to_element(result: Any, source: Any = None) -> Any:
     Python numbers become 64-bit. `str` becomes bytes, as in TensorFlow, unless the element that
     it was made from, `source`, holds `str`. Objects that are not data pass through.
     """
-    if type(result) in IMMUTABLE:
-        return result
-    if type(result) is list:  # at the top, TensorFlow takes a list for a tuple
-        result = tuple(result)
-    return _convert(result, source)
+    kind = type(result)
+    if kind is tuple or kind is list:  # at the top, TensorFlow takes a list for a tuple
+        return tuple(_convert_each(result, source))
+    return result if kind in IMMUTABLE else _convert(result, source)
 
 
 def next_state(result: Any, state: Any, source: Any) -> Any:
@@ -40,16 +40,18 @@ def next_state(result: Any, state: Any, source: Any) -> Any:
     return to_element(result, source)
 
 
+def _convert_each(values: Iterable[Any], source: Any) -> list[Any]:
+    return [value if type(value) in IMMUTABLE else _convert(value, source) for value in values]
+
+
 def _convert(value: Any, source: Any) -> Any:
     kind = type(value)
     if kind is np.ndarray and value.dtype.kind not in "OSUT":
         return value.copy() if value.ndim else value[()]
-    if is_nested(value):
-        if IMMUTABLE.issuperset(map(type, children(value))):
-            return dict(value) if isinstance(value, dict) else value
-        return rebuild(value, [_convert(child, source) for child in children(value)])
-    if kind in IMMUTABLE:
-        return value
+    if kind is dict and IMMUTABLE.issuperset(map(type, value.values())):
+        return value.copy()
+    if isinstance(value, (tuple, dict)):
+        return rebuild(value, _convert_each(children(value), source))
     if kind is float:
         return np.float64(value)
     if kind is bool:
@@ -69,6 +71,8 @@ def _convert(value: Any, source: Any) -> Any:
 
 def source_value(value: Any) -> Any:
     """A leaf as a source keeps it: a copy, so that later changes to the original do not show."""
+    if type(value) is np.ndarray and value.dtype.kind not in "OSUT":
+        return _convert(value, None)
     if value is None or is_dataset(value):
         return value
     if isinstance(value, COMPOSITES):
