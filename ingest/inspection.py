@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, cast
 
+from ingest.corpus.chunks import chunks_of
 from ingest.dataset.files import Paths
-from ingest.engine.context import Context
-from ingest.engine.node import UNLIMITED, check_count
+from ingest.engine.context import usable_cores
+from ingest.engine.node import check_count
 from ingest.engine.threads import Workers
-from ingest.engine.traversal import Traversal
 from ingest.formats.schema import Schema
 from ingest.formats.survey import Survey
 from ingest.readers import TFRecordDataset
@@ -39,13 +39,11 @@ def infer_schema(
 
 def record_chunks(
     files: Paths, storage_options: StorageOptions = None, max_records: int | None = None
-) -> Generator[Spans]:
+) -> Iterator[Spans]:
     """The verified records of `files` in order, a chunk at a time."""
     records = TFRecordDataset(files, storage_options=storage_options)
     plan = (records if max_records is None else records.take(max_records))._plan
-    with contextlib.closing(Traversal(plan, Context(), None)) as traversal:
-        while (chunk := traversal.read(UNLIMITED)) is not None:
-            yield cast(Spans, chunk)
+    return cast(Iterator[Spans], chunks_of(plan))
 
 
 def survey_files(
@@ -59,7 +57,7 @@ def survey_files(
 
 
 def survey_chunks(chunks: Iterable[Spans], on_records: Callable[[int], None]) -> Schema:
-    idle = [Survey() for _ in range(Context().settings.cores)]
+    idle = [Survey() for _ in range(usable_cores())]
     busy: deque[tuple[Survey, Future[None]]] = deque()
     foreign_place = None
 

@@ -223,7 +223,15 @@ def test_a_written_directory_is_read_through_its_manifest(tmp_path, remote):
     with fsspec.open(inspect(folder)["files"][0]["path"], "wb"):
         pass
     for command in "count", "inspect", "inspect --code":
-        assert "but the shard holds 0" in failure(*command.split(), folder)
+        assert "the shard is cut short" in failure(*command.split(), folder)
+
+
+def test_inspect_describes_a_cache(tmp_path):
+    assert len(list(ingest.Dataset.range(5).batch(2).cache(tmp_path / "cache"))) == 3
+    found = inspect(tmp_path / "cache")
+    assert (found["kind"], found["elements"]) == ("cache", 3)
+    assert "int64" in output("inspect", tmp_path / "cache")
+    assert "cache" in failure("inspect", tmp_path / "cache", "--code")
 
 
 def test_extract_saves_each_value_under_a_fitting_name(file, tmp_path):

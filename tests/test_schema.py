@@ -11,10 +11,10 @@ from support import example, plain, write_records
 
 import ingest
 from ingest import FixedLenFeature, RaggedFeature
+from ingest.cli.statistics import MOST_BINS, Numbers
 from ingest.formats import survey as survey_module
 from ingest.formats.protos import example_pb2
 from ingest.formats.schema import FeatureSchema, Lengths, Schema
-from ingest.formats.statistics import MOST_BINS, Numbers
 from ingest.formats.survey import Survey, as_example, survey
 from ingest.inspection import survey_files
 from ingest.values.spans import Spans

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ingest.cli.contents import open_image
 from ingest.extras import require
-from ingest.formats.contents import open_image
 
 _TILE, _GAP, _CAPTION = 128, 6, 14
 _BACKGROUND = (235, 235, 235)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ingest.cli.contents import IMAGES, UNKNOWN, as_text, content_of
 from ingest.errors import InvalidArgumentError
-from ingest.formats.contents import IMAGES, UNKNOWN, as_text, content_of
 from ingest.formats.survey import as_example
 from ingest.values.spans import Spans
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
+from ingest.corpus.chunks import chunks_of
+from ingest.corpus.shards import ReadShards, ShardRange
 from ingest.engine.node import UNLIMITED
-from ingest.errors import DataLossError
 from ingest.formats.manifest import Manifest, Shard, load_manifest
 from ingest.formats.tfrecord import TFRecordFormat
 from ingest.inspection import record_chunks
@@ -22,39 +24,31 @@ _PROBE_BYTES = 4096
 
 @dataclass(frozen=True)
 class InputFile:
-    """A TFRecord file. `shard` is what a manifest says of it."""
+    """A TFRecord file. `listed` is what a manifest says of it."""
 
     url: str
     options: StorageOptions
-    shard: Shard | None = None
+    listed: ShardRange | None = None
 
     @property
     def name(self) -> str:
         return redact(self.url)
 
+    @property
+    def shard(self) -> Shard | None:
+        return self.listed.shard if self.listed else None
+
     def chunks(self) -> Iterator[Spans]:
-        count = 0
-        for chunk in record_chunks(self.url, self.options):
-            count += len(chunk)
-            yield chunk
-        if self.shard and (self.shard.records, self.shard.size) != (count, self.size()):
-            raise DataLossError(
-                f"the manifest lists {self.shard.records:,} records in {self.shard.size:,} bytes, "
-                f"but the shard holds {count:,} in {self.size():,}",
-                self.name,
-            )
+        if self.listed:
+            return cast(Iterator[Spans], chunks_of(ReadShards.of([self.listed])))
+        return record_chunks(self.url, self.options)
 
     def is_stream(self) -> bool:
         """Whether it can be read only once, as a pipe can."""
         return is_local(self.url) and os.path.exists(self.url) and not os.path.isfile(self.url)
 
     def size(self) -> int | None:
-        with naming_errors(self.url):
-            if is_local(self.url):
-                return None if self.is_stream() else os.path.getsize(self.url)
-            fs, path = filesystem(self.url, self.options)
-            size: int | None = fs.size(path)
-            return size
+        return None if self.is_stream() else StoredFile(self.url, self.options).size
 
     def compression(self) -> str | None:
         if self.is_stream():
@@ -95,7 +89,8 @@ def find_inputs(names: tuple[str, ...], options: StorageOptions) -> Inputs:
         if _may_be_folder(url, options) and (manifest := load_manifest(url, options)):
             manifests[url] = manifest
             folder = Folder(url, options)
-            files += [InputFile(folder.url_of(it.name), options, it) for it in manifest.shards]
+            parts = [ShardRange(folder, it, 0, it.records, manifest.id) for it in manifest.shards]
+            files += [InputFile(part.url, options, part) for part in parts]
         else:
             files += [InputFile(match, options) for match in expand([url], options)]
     return Inputs(files, manifests)
@@ -104,6 +99,6 @@ def find_inputs(names: tuple[str, ...], options: StorageOptions) -> Inputs:
 def _may_be_folder(url: str, options: StorageOptions) -> bool:
     if is_local(url) or is_pattern(url):
         return os.path.isdir(url)
-    with naming_errors(url):
+    with naming_errors(url, options):
         fs, path = filesystem(url, options)
         return url.endswith("/") or not fs.isfile(path)

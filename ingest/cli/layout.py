@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import zip_longest
 from typing import Any
 
 from rich.cells import cell_len
@@ -34,7 +35,7 @@ _KINDS = {
 
 
 def format_summary(summary: Mapping[str, Any]) -> str:
-    parts = [format_facts(_facts(summary))]
+    parts = [_side_by_side(_facts(summary))]
     features, lists = summary["features"], summary["feature_lists"]
     for title, section in (
         ("context feature" if lists else "feature", features),
@@ -52,8 +53,21 @@ def format_summary(summary: Mapping[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def format_facts(facts: Iterable[tuple[str, Any]]) -> str:
-    """Names and their values, side by side."""
+def format_cache(cache: Mapping[str, Any]) -> str:
+    facts = [
+        ("cache", f"{_size(cache['bytes'])}, written {cache['written']}"),
+        ("compression", (cache["compression"] or "none").lower()),
+        ("elements", f"{cache['elements']:,}"),
+        ("element spec", cache["element_spec"]),
+        ("source files", f"{cache['source_files']:,}"),
+    ]
+    if cache["skipped"]:
+        facts.append(("skipped", counted(cache["skipped"], "damaged place")))
+    steps = cache["pipeline"].splitlines()
+    return _side_by_side([*facts, *zip_longest(["pipeline"], steps, fillvalue="")])
+
+
+def _side_by_side(facts: Iterable[tuple[str, Any]]) -> str:
     return "\n".join(_aligned([[name, str(value)] for name, value in facts]))
 
 

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ingest.cli.inputs import Inputs
+from ingest.cli.statistics import Numbers, Strings
 from ingest.formats.logical import leaves
 from ingest.formats.manifest import Manifest
 from ingest.formats.schema import FeatureSchema, Lengths, Schema
-from ingest.formats.statistics import Numbers, Strings
 from ingest.formats.survey import Key, Survey
 from ingest.storage.urls import redact
 from ingest.values.columns import Dense

@@ -9,16 +9,25 @@ from typing import Any
 
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.message import Message
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from ingest.formats.contents import UNKNOWN, as_text, content_of, describe, wire_fields
-from ingest.formats.statistics import json_number
+from ingest.cli.contents import UNKNOWN, as_text, content_of, describe
+from ingest.cli.statistics import json_number
 from ingest.formats.survey import as_example
 
 LONGEST_TEXT, LONGEST_BINARY = 200, 32
 _DEEPEST = 16
 _VARINT, _FIXED64, _GROUP, _FIXED32 = 0, 1, 3, 5
+
+
+def _wire_fields(value: bytes) -> Any:
+    """The fields of a message of unknown type, or none if `value` is not a message."""
+    try:
+        return UnknownFieldSet(Empty.FromString(value))
+    except DecodeError:
+        return ()
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,7 @@ class View:
         text = as_text(value)
         # A message's first field often has the tag of a newline.
         may_be_message = depth < _DEEPEST and (text is None or text.startswith("\n"))
-        fields = wire_fields(value) if may_be_message else ()
+        fields = _wire_fields(value) if may_be_message else ()
         return self._by_number(fields, depth) if len(fields) else self.string(value)
 
     def _by_number(self, fields: Any, depth: int) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from ingest.cli import options
 from ingest.cli.inputs import InputFile, find_inputs
 from ingest.cli.progress import progress
 from ingest.cli.text import echo, echo_json, printable
-from ingest.engine.context import Context
+from ingest.engine.context import usable_cores
 from ingest.engine.threads import Workers
 from ingest.storage.urls import StorageOptions
 
@@ -32,7 +32,7 @@ def command(
     inputs = find_inputs(files, storage_options).files
     with (
         progress("Counting records") as advance,
-        contextlib.closing(Workers(Context().settings.cores)) as workers,
+        contextlib.closing(Workers(usable_cores())) as workers,
     ):
 
         def count_in(file: InputFile) -> int:

@@ -108,7 +108,7 @@ def _tell(message: str) -> None:
 
 
 def _refuse_existing(url: str, options: StorageOptions) -> None:
-    with naming_errors(url):
+    with naming_errors(url, options):
         if is_local(url):
             exists = os.path.lexists(url)
         else:

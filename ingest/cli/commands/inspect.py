@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from ingest.cli import options
-from ingest.cli.inputs import find_inputs
-from ingest.cli.layout import format_code, format_summary
+from ingest.cli.inputs import Inputs, find_inputs
+from ingest.cli.layout import format_cache, format_code, format_summary
 from ingest.cli.progress import progress
 from ingest.cli.summary import summarise
 from ingest.cli.text import echo, echo_json
+from ingest.formats.cache_file import describe_cache
 from ingest.inspection import survey_chunks
 from ingest.storage.urls import StorageOptions
 
@@ -41,6 +44,14 @@ def command(
     if as_json and code:
         raise click.UsageError("give either --json or --code")
     inputs = find_inputs(files, storage_options)
+    if cache := _describe_cache(inputs):
+        if code:
+            raise click.ClickException("--code takes TFRecord files, and this is a cache")
+        if as_json:
+            echo_json({"kind": "cache"} | cache, indent=2)
+        else:
+            echo(format_cache(cache))
+        return
     with progress("Reading records", count) as advance:
         if code:
             schema = survey_chunks(inputs.chunks(count), advance)
@@ -52,3 +63,9 @@ def command(
         echo_json(summary, indent=2)
     else:
         echo(format_summary(summary))
+
+
+def _describe_cache(inputs: Inputs) -> dict[str, Any] | None:
+    if len(inputs.files) != 1 or inputs.manifests or inputs.files[0].is_stream():
+        return None
+    return describe_cache(inputs.files[0].url, inputs.files[0].options)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ingest.formats.contents import CONTENTS, TENSOR, UNKNOWN, as_text, describe, match_signatures
+from ingest.cli.contents import CONTENTS, TENSOR, UNKNOWN, as_text, describe, match_signatures
 from ingest.values.dtypes import Array
 from ingest.values.spans import Spans
 

@@ -10,10 +10,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from ingest.extras import require
+from ingest.formats.protos.tensor_pb2 import Tensor
+from ingest.parsing.tensors import _LAYOUTS
 from ingest.values.composite import splits_of
-from ingest.values.dtypes import Array
+from ingest.values.dtypes import Array, dtype_name
 from ingest.values.spans import LENGTH, Spans
 
 
@@ -42,18 +46,7 @@ CONTENTS = (
     Content("WAV", ".wav", b"RIFF????WAVE"),
     Content("NPY", ".npy", b"\x93NUMPY"),
 )
-_TENSOR_DTYPES = dict(
-    enumerate(["float32", "float64", "int32", "uint8", "int16", "int8", "string", "complex64"], 1)
-) | {
-    9: "int64",
-    10: "bool",
-    14: "bfloat16",
-    17: "uint16",
-    18: "complex128",
-    19: "float16",
-    22: "uint32",
-    23: "uint64",
-}
+_TENSOR_DTYPES = {14: "bfloat16"} | {it[0]: dtype_name(dtype) for dtype, it in _LAYOUTS.items()}
 _PREFIX_BYTES = max(len(content.signature) for content in CONTENTS)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _MAY_START = np.isin(np.arange(256), [ord(content.signature[:1]) for content in CONTENTS[1:]])
@@ -102,30 +95,19 @@ def open_image(value: bytes) -> Iterator[Any]:
         raise ValueError("the image is damaged or too large") from error
 
 
-def wire_fields(value: bytes) -> Any:
-    """The fields of a message of unknown type, or none if `value` is not a message."""
-    from google.protobuf.empty_pb2 import Empty
-    from google.protobuf.message import DecodeError
-    from google.protobuf.unknown_fields import UnknownFieldSet
-
-    try:
-        return UnknownFieldSet(Empty.FromString(value))
-    except DecodeError:
-        return ()
-
-
 def _describe_tensor(value: bytes) -> str | None:
-    fields = [field.data for field in wire_fields(value)]
-    dtype, shape, *rest = fields if len(fields) > 1 else (None, None)
-    if dtype not in _TENSOR_DTYPES or not isinstance(shape, bytes):
+    try:
+        tensor = Tensor.FromString(value)
+    except DecodeError:
         return None
-    sizes = []
-    for dimension in wire_fields(shape):
-        if dimension.field_number != 2 or not isinstance(dimension.data, bytes):
-            return None
-        sizes.append(next((size.data for size in wire_fields(dimension.data)), 0))
-    is_sound = all(isinstance(size, int) for size in sizes) and bool(sizes) == bool(shape)
-    return f"{_TENSOR_DTYPES[dtype]} {sizes}" if is_sound and (rest or 0 in sizes) else None
+    shape = [axis.size for axis in tensor.shape.axis]
+    is_sound = (
+        tensor.HasField("shape")
+        and tensor.dtype in _TENSOR_DTYPES
+        and not len(UnknownFieldSet(tensor)) + len(UnknownFieldSet(tensor.shape))
+        and (len(tensor.ListFields()) > 2 or 0 in shape)
+    )
+    return f"{_TENSOR_DTYPES[tensor.dtype]} {shape}" if is_sound else None
 
 
 def as_text(value: bytes) -> str | None:
