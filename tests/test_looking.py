@@ -223,7 +223,7 @@ def test_a_written_directory_is_read_through_its_manifest(tmp_path, remote):
     with fsspec.open(inspect(folder)["files"][0]["path"], "wb"):
         pass
     for command in "count", "inspect", "inspect --code":
-        assert "the shard is cut short" in failure(*command.split(), folder)
+        assert "0 bytes, but the manifest says" in failure(*command.split(), folder)
 
 
 def test_inspect_describes_a_cache(tmp_path):
@@ -284,7 +284,14 @@ def test_extract_says_what_is_wrong(file, tmp_path):
     sheet = "--contact-sheet", tmp_path / "s.png"
     assert "no JPEG" in failure("extract", path, "-f", "a", *sheet)
     assert "--records" in failure("extract", file(b"raw"), *out)
+    assert "is not a folder" in failure("extract", path, "--records", "-o", path)
     assert os.listdir(tmp_path) == ["data"]
+
+
+def test_extract_saves_what_comes_before_damage(tmp_path):
+    (tmp_path / "cut").write_bytes(framed([example(a=[b"x"])] * 3)[:-1])
+    assert "record 2" in failure("extract", tmp_path / "cut", "-o", tmp_path / "out")
+    assert sorted(os.listdir(tmp_path / "out")) == ["00000000.txt", "00000001.txt"]
 
 
 def test_contact_sheet_has_the_images_in_order(file, tmp_path):

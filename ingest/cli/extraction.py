@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ingest.cli.contents import IMAGES, UNKNOWN, as_text, content_of
-from ingest.errors import InvalidArgumentError
+from ingest.errors import InvalidArgumentError, OpError
 from ingest.formats.survey import as_example
 from ingest.values.spans import Spans
 
@@ -18,7 +18,8 @@ from ingest.values.spans import Spans
 _UNSAFE = re.compile(r"(?:(?!(?<=\d)\.\d)[^\w-])+")
 # At four bytes a character, a name stays under the usual limit of 255 bytes.
 _LONGEST_LABEL = 48
-_SAMPLE_RECORDS, _LISTED_NAMES = 100, 20
+_SAMPLE_RECORDS, _SAMPLE_BYTES = 100, 32 << 20
+_LISTED_NAMES = 20
 
 
 class Item(NamedTuple):
@@ -51,9 +52,9 @@ def feature_values(
 ) -> Iterator[Item]:
     """The values of `feature`, or with None of the one feature that is plainly meant."""
     examples = _examples(chunks)
-    sample = list(itertools.islice(examples, _SAMPLE_RECORDS))
+    sample, error = _sample(examples)
     if not sample:
-        raise InvalidArgumentError("there are no records to extract from")
+        raise error or InvalidArgumentError("there are no records to extract from")
     choices = _bytes_features(example for example, _ in sample)
     feature = _choose(choices) if feature is None else feature
     if label is not None and not any(label in example.context.feature for example, _ in sample):
@@ -70,6 +71,8 @@ def feature_values(
             for index, value in enumerate(values):
                 is_found = True
                 yield Item(value, (number, *step, *[index] * (len(values) > 1)), text)
+    if error:
+        raise error
     if not is_found:
         raise InvalidArgumentError(f"no record has a value for {feature!r}; {_offer(choices)}")
 
@@ -82,6 +85,19 @@ def _examples(chunks: Iterable[Spans]) -> Iterator[tuple[Any, str | None]]:
                     f"{chunk.place(row)}: the record is not an Example; --records saves it whole"
                 )
             yield example, chunk.place(row)
+
+
+def _sample(examples: Iterator[Any]) -> tuple[list[Any], OpError | None]:
+    """The first examples, and the error that ended them, which has to wait for its turn."""
+    sample, size = [], 0
+    try:
+        for example, place in itertools.islice(examples, _SAMPLE_RECORDS):
+            sample.append((example, place))
+            if (size := size + example.ByteSize()) > _SAMPLE_BYTES:
+                break
+    except OpError as error:
+        return sample, error
+    return sample, None
 
 
 def _lists_in(example: Any, name: str) -> Iterator[tuple[tuple[int, ...], Any]]:

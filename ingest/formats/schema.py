@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from ingest.errors import InvalidArgumentError
 from ingest.formats.features import FixedLenFeature, RaggedFeature
@@ -49,9 +49,11 @@ class FeatureSchema:
     kindless: int = 0
     steps: Lengths | None = None
 
-    def __add__(self, other: FeatureSchema) -> Self:
+    def __add__(self, other: FeatureSchema) -> FeatureSchema:
         steps = self.steps + other.steps if self.steps and other.steps else None
-        return type(self)(_merged(self.kinds, other.kinds), self.kindless + other.kindless, steps)
+        return FeatureSchema(
+            _merged(self.kinds, other.kinds), self.kindless + other.kindless, steps
+        )
 
     @property
     def lengths(self) -> Lengths:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import click
 
@@ -14,8 +16,11 @@ from ingest.cli.progress import progress
 from ingest.cli.text import counted, printable
 from ingest.errors import AlreadyExistsError, InvalidArgumentError
 from ingest.storage.atomic import AtomicFile
+from ingest.storage.folders import Folder
 from ingest.storage.urls import StorageOptions, as_url, filesystem, is_local, naming_errors, redact
 
+# A save mostly waits, for the disk or the network.
+_SAVES_AT_ONCE = 8
 _SHEET_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 
 
@@ -69,6 +74,9 @@ def command(
         raise click.UsageError("the name of a contact sheet ends in .png or .jpg")
     if contact_sheet and not overwrite:
         _refuse_existing(sheet_url, storage_options)
+    folder = Folder(as_url(output or ""))
+    if os.path.isfile(folder.url):
+        raise InvalidArgumentError(f"{folder.url} is not a folder")
     sheet = ContactSheet() if contact_sheet else None
 
     def save(url: str, data: bytes) -> None:
@@ -80,16 +88,21 @@ def command(
     chunks = find_inputs(files, storage_options).chunks(count, skip)
     items = whole_records(chunks, skip) if records else feature_values(chunks, skip, feature, label)
     saved = 0
-    with progress("Extracting") as advance:
+    pending: deque[Future[None]] = deque()
+    with progress("Extracting") as advance, ThreadPoolExecutor(_SAVES_AT_ONCE) as pool:
         for item in items:
             if output:
-                save(f"{as_url(output).rstrip('/')}/{item.file_name()}", item.value)
+                if len(pending) == _SAVES_AT_ONCE:
+                    pending.popleft().result()
+                pending.append(pool.submit(save, folder.url_of(item.file_name()), item.value))
                 saved += 1
             if sheet is not None and len(sheet) < tiles:
                 sheet.add(item.value, item.caption())
                 if len(sheet) == tiles and not output:
                     break
             advance(1)
+    for saving in pending:
+        saving.result()
     if output:
         _tell(f"Saved {counted(saved, 'file')} in {redact(output)}")
     if sheet is not None:
