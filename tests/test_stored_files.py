@@ -4,7 +4,6 @@ import contextlib
 import random
 
 import pytest
-from servers import *  # noqa: F403
 
 from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
 from ingest.storage.files import StoredFile, stamps

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 from crc32c import crc32c
 
+from ingest.engine import secrecy
 from ingest.engine.describe import fingerprint
 from ingest.engine.node import Node
 from ingest.errors import DataLossError, FailedPreconditionError
+from ingest.storage.ledger import Ledger
+from ingest.storage.transfers import Transfers
 from ingest.values import codec
 
 _MAGIC = b"INGSTATE"
@@ -18,12 +21,22 @@ _VERSION = 1
 _HEADER = struct.Struct("<8sII")
 
 
-def save(plan: Node, state: Any) -> bytes:
-    body = b"".join(codec.encode((fingerprint(plan), state)))
+def save(plan: Node, state: Any, transfers: Transfers | None = None) -> bytes:
+    transfers = transfers or Transfers()
+    program, versions = fingerprint(plan), transfers.ledger.saved()
+    body = b"".join(codec.encode((program, state, versions, False)))
+    if b"://" in body and (transfers.private_origins or secrecy.secrets_of(plan)):
+        concealed = secrecy.conceal(state, plan, transfers.private_origins)
+        body = b"".join(codec.encode((program, concealed, versions, True)))
     return _HEADER.pack(_MAGIC, _VERSION, crc32c(body)) + body
 
 
 def load(plan: Node, saved: bytes) -> Any:
+    return restore(plan, saved)[0]
+
+
+def restore(plan: Node, saved: bytes) -> tuple[Any, Ledger]:
+    """The state, and the versions of the files that had been read."""
     if not isinstance(saved, (bytes, bytearray, memoryview)):
         raise TypeError(f"a saved state is the bytes from get_state(), not {type(saved).__name__}")
     if len(saved) < _HEADER.size or saved[: len(_MAGIC)] != _MAGIC:
@@ -34,10 +47,10 @@ def load(plan: Node, saved: bytes) -> Any:
     body = np.frombuffer(saved, np.uint8, offset=_HEADER.size).copy()
     if crc32c(body.data) != checksum:
         raise DataLossError("the saved state is damaged: it fails its checksum")
-    saved_fingerprint, state = codec.decode(body)
+    saved_fingerprint, state, versions, is_concealed = codec.decode(body)
     if saved_fingerprint != fingerprint(plan):
         raise FailedPreconditionError(
             "this state was saved from a different pipeline; build it with the same operators, "
             "arguments and seeds"
         )
-    return state
+    return secrecy.reveal(state, plan) if is_concealed else state, Ledger(versions)

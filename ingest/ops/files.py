@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ingest.engine.context import Context
 from ingest.engine.node import HIDDEN, UNLIMITED, Learn, Node, Reader
 from ingest.engine.stepping import Indexed
 from ingest.engine.threads import ReadAhead
-from ingest.errors import InvalidArgumentError
+from ingest.errors import FailedPreconditionError, InvalidArgumentError
 from ingest.formats.decoding import FileFormat
+from ingest.formats.small_files import read_small_files
 from ingest.ops.decode import Decode
 from ingest.ops.interleave import Cycling
 from ingest.storage import listing
+from ingest.storage.credentials import identity
 from ingest.storage.files import StoredFile
-from ingest.storage.urls import StorageOptions, as_url
+from ingest.storage.ledger import digest
+from ingest.storage.transfers import Transfers
+from ingest.storage.urls import StorageOptions, as_url, is_local, redact
 from ingest.values.columns import Column, Dense
 from ingest.values.dtypes import Array, object_array
 from ingest.values.specs import TensorSpec
 
 _BLOCKS_AHEAD = 2
+_NAMES = bytes, str, os.PathLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,14 +38,15 @@ class ListFiles(Indexed):
     patterns: tuple[str, ...]
     merged: bool
     storage_options: StorageOptions = field(default=None, metadata=HIDDEN)
-    _listed: list[Array] = field(default_factory=list, metadata=HIDDEN)
+    _listed: list[tuple[Array, str]] = field(default_factory=list, metadata=HIDDEN)
 
     def names(self, inherited: StorageOptions = None) -> Array:
         if not self._listed:
             find = listing.match_all if self.merged else listing.expand
             urls = find(self.patterns, self.storage_options or inherited)
-            self._listed.append(object_array(list(map(os.fsencode, urls))))
-        return self._listed[0]
+            version = str(digest("\0".join(map(identity, urls))))
+            self._listed.append((object_array(list(map(os.fsencode, urls))), version))
+        return self._listed[0][0]
 
     def spec(self, learn: Learn) -> Any:
         return TensorSpec((), bytes)
@@ -51,6 +59,12 @@ class ListFiles(Indexed):
 
     def open(self, context: Context, state: Any) -> Reader:
         self.names(context.storage_options)
+        key = "\0".join([*map(identity, self.patterns), f"merged={self.merged}"])
+        if not Transfers.of(context.shared).ledger.admits(key, self._listed[0][1]):
+            raise FailedPreconditionError(
+                f"{redact(self.patterns[0])!r} matches other files than when the state was saved; "
+                "put the old ones back, or start the pass again"
+            )
         return super().open(context, state)
 
 
@@ -66,6 +80,11 @@ class ExpandPatterns(Cycling):
     def inner_plan(self, element: Column) -> Node:
         return ListFiles((_url_in(element),), False)
 
+    def several_at_once(self, elements: Column, context: Context) -> tuple[Column, int]:
+        urls = itertools.takewhile(lambda url: not listing.is_pattern(url), _leading_urls(elements))
+        names = object_array(list(map(os.fsencode, urls)))
+        return Dense(names), len(names)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ReadFiles(Cycling):
@@ -80,10 +99,24 @@ class ReadFiles(Cycling):
     def inner_plan(self, element: Column) -> Node:
         return ReadFile(_url_in(element), self.format)
 
+    def several_at_once(self, elements: Column, context: Context) -> tuple[Column, int]:
+        def announced(url: str) -> str:
+            for watch in context.watchers:
+                watch(ReadFile(url, self.format), context)
+            return url
+
+        urls = map(announced, itertools.takewhile(is_local, _leading_urls(elements)))
+        transfers = Transfers.of(context.shared)
+        return read_small_files(urls, self.format, context.settings.block_bytes, transfers)
+
+
+def _leading_urls(elements: Column) -> Iterator[str]:
+    return map(as_url, itertools.takewhile(lambda row: isinstance(row, _NAMES), elements.rows()))
+
 
 def _url_in(element: Column) -> str:
     name = element.rows()[0]
-    if not isinstance(name, (bytes, str, os.PathLike)):
+    if not isinstance(name, _NAMES):
         raise InvalidArgumentError(f"a file name must be one string, not {name!r:.60}")
     return as_url(name)
 
@@ -100,10 +133,28 @@ class ReadFile(Node):
         return self.format.spec()
 
     def open(self, context: Context, state: Any) -> Reader:
-        file = StoredFile(self.url, self.storage_options or context.storage_options)
-        decode = Decode(file, self.format)
-        return ReadAhead(decode, context, state, _has_room, UNLIMITED, inline_reads=2)
+        return _FileReader(self, context, state)
 
 
-def _has_room(chunks: int, rows: int, size: int) -> bool:
-    return chunks < _BLOCKS_AHEAD
+class _FileReader(ReadAhead):
+    """It counts against the pipeline's budget until it is closed."""
+
+    def __init__(self, node: ReadFile, context: Context, state: Any) -> None:
+        transfers, settings = Transfers.of(context.shared), context.settings
+        options = node.storage_options or context.storage_options
+        self._file = StoredFile(node.url, options, transfers=transfers)
+        budget = self._budget = transfers.budget
+        budget.count_files(1)
+        if (fitting := budget.block_bytes()) < settings.block_bytes:
+            context = replace(context, settings=replace(settings, block_bytes=fitting))
+
+        def has_room(chunks: int, rows: int, size: int) -> bool:
+            return chunks < _BLOCKS_AHEAD and size < _BLOCKS_AHEAD * budget.block_bytes()
+
+        decode = Decode(self._file, node.format)
+        super().__init__(decode, context, state, has_room, UNLIMITED, inline_reads=2)
+
+    def close(self) -> None:
+        self._budget.count_files(-1)
+        self._file.interrupt()
+        super().close()

@@ -16,9 +16,13 @@ from ingest.engine.node import UNLIMITED, Learn, Node, Reader, Unary, plan_of
 from ingest.engine.transform import CHUNK_SECONDS, Pace
 from ingest.engine.traversal import Traversal
 from ingest.ops.functions import call_each
-from ingest.values.columns import Column, concat
+from ingest.ops.lookahead import Lookahead
+from ingest.storage.transfers import Transfers
+from ingest.values.columns import Column, Objects, concat
 
 DEFAULT_CYCLE_LENGTH = 16
+_LONGEST_RUN = 512
+_PAUSE_AFTER_NO_RUN = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +35,13 @@ class Cycling(Unary):
     @abstractmethod
     def inner_plan(self, element: Column) -> Node:
         """The plan for the input element in this one-row column."""
+
+    def several_at_once(self, elements: Column, context: Context) -> tuple[Column, int]:
+        """All the output for some of the first `elements`, if that is quicker, and how many.
+
+        It is asked only when `cycle_length` is 1.
+        """
+        return Objects([]), 0
 
     def spec(self, learn: Learn) -> Any:
         return learn(self)
@@ -63,6 +74,13 @@ class _Inner(Node):
         return Traversal(self.make(self.element), context, state)
 
 
+class _PeekingCursor(Cursor):
+    def peek(self, count: int) -> Column:
+        """Up to `count` of the rows in hand, which stay there."""
+        chunk, length, _ = self._chunks[0]
+        return chunk.slice(self._taken, min(length, self._taken + count))
+
+
 class _Slot(NamedTuple):
     element: Column
     cursor: Cursor
@@ -76,17 +94,54 @@ class _CycleReader(Reader):
     def __init__(self, node: Cycling, context: Context, state: Any) -> None:
         position, saved, self._turn, self._in_block = state or (None, [], 0, 0)
         self._node = node
-        self._source = Cursor(node.input, context, position)
+        self._source = _PeekingCursor(node.input, context, position)
         # File names carry no storage options, so those of their listing follow them in.
         given = [getattr(part, "storage_options", None) for part in node.walk()]
         options = next(filter(None, reversed(given)), context.storage_options)
         self._context = replace(context, storage_options=options)
+        self._width = 1
+        self._make_room(len(saved))
+        self._lookahead = Lookahead(context, self._source.peek)
+        self._run_length, self._pause = 2, 0
         self._slots = [slot and self._open_slot(*slot) for slot in saved]
         self._pace = Pace(context.settings, rows=node.block_length)
 
     def _open_slot(self, element: Column, position: Position | None = None) -> _Slot:
         inner = _Inner(self._node.inner_plan, element.shared())
         return _Slot(element, Cursor(inner, self._context, position))
+
+    def _make_room(self, width: int) -> None:
+        """Shrink the blocks of files before `width` of them are open together."""
+        if width > self._width:
+            self._width, settings = width, self._context.settings
+            fitting = Transfers.of(self._context.shared).budget.block_bytes(width)
+            settings = replace(settings, block_bytes=min(settings.block_bytes, fitting))
+            self._context = replace(self._context, settings=settings)
+
+    def _start_slot(self, demand: int) -> _Slot:
+        """Open the next input element in this turn's slot, and read its first rows."""
+        cycle, source = self._node.cycle_length, self._source
+        self._make_room(min(cycle, self._turn + source.in_hand))
+        slot = self._slots[self._turn] = self._open_slot(source.take(1).detach())
+        unopened = cycle - len(self._slots)
+        with self._lookahead.opening(slot.element, unopened, source.in_hand):
+            slot.cursor.fill(1, self._share(demand))
+        return slot
+
+    def _run(self) -> Column | None:
+        """The whole output of several input elements, if the node can give it at once."""
+        if self._node.cycle_length > 1 or self._pause:
+            self._pause = max(self._pause - 1, 0)
+            return None
+        output, used = self._node.several_at_once(
+            self._source.peek(self._run_length), self._context
+        )
+        self._run_length = min(4 * used + 2, _LONGEST_RUN)
+        if not used:
+            self._pause = _PAUSE_AFTER_NO_RUN
+            return None
+        self._source.take(used)
+        return output
 
     def read(self, demand: int) -> Column | None:
         start = time.perf_counter()
@@ -133,7 +188,9 @@ class _CycleReader(Reader):
                 slots.append(None)
             slot = slots[self._turn]
             if slot is None and self._fill_source(demand):
-                slot = slots[self._turn] = self._open_slot(self._source.take(1).detach())
+                if run := self._run():
+                    return run
+                slot = self._start_slot(demand)
             elif slot is None and (self._source.failing or not any(slots)):
                 return self._source
             if slot is None:
@@ -170,6 +227,7 @@ class _CycleReader(Reader):
         return self._source.position(), slots, self._turn, self._in_block
 
     def close(self) -> None:
+        self._lookahead.close()
         for slot in filter(None, self._slots):
             slot.cursor.close()
         self._source.close()

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ingest.errors import UnavailableError
 from ingest.storage.credentials import redact
 from ingest.storage.failures import StatusError, changed
-from ingest.storage.urls import StorageOptions, filesystem, service_of
+from ingest.storage.urls import service_of
 
 _READ_BYTES = 1 << 20
 _CONTENT_RANGE = re.compile(r"bytes (\d+)--?\d+/(\d+)")
@@ -52,11 +52,10 @@ class Reply(NamedTuple):
 Request: TypeAlias = Callable[[int, int], Awaitable[Reply]]
 
 
-def requester(url: str, options: StorageOptions) -> Request:
+def requester(url: str, fs: Any, path: str) -> Request:
     """The function that asks for the bytes of `url` from a start to a stop."""
     from fsspec.asyn import AsyncFileSystem
 
-    fs, path = filesystem(url, options)
     ask = {"http": _ask_web, "gcs": _ask_gcs, "s3": _ask_s3}.get(service_of(url) or "")
     if issubclass(type(fs), AsyncFileSystem) and fs.async_impl:
         _clients[id(fs)] = fs

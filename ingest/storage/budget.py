@@ -24,10 +24,10 @@ class Budget:
         with self._lock:
             self._files += change
 
-    @property
-    def block_bytes(self) -> int:
-        """The largest block for one of the files that are open."""
-        return max(self._for_blocks // (_BLOCKS_PER_FILE * max(self._files, 1)), _LEAST_BLOCK_BYTES)
+    def block_bytes(self, expected_files: int = 1) -> int:
+        """The largest block for one of the files that are open, or that soon will be."""
+        files = max(self._files, expected_files)
+        return max(self._for_blocks // (_BLOCKS_PER_FILE * files), _LEAST_BLOCK_BYTES)
 
     @property
     def window_bytes(self) -> int:
@@ -37,9 +37,12 @@ class Budget:
     def reserve(self, size: int, *, needed: bool = False, early: bool = False) -> bool:
         """Take `size` bytes if they are `needed` now or free. Files opened `early` get half."""
         with self._lock:
-            granted = needed or self._downloading + size <= self._for_downloads // (1 + early)
+            granted = needed or self.has_free(size + early * self._for_downloads // 2)
             self._downloading += size * granted
             return granted
+
+    def has_free(self, size: int) -> bool:
+        return self._downloading + size <= self._for_downloads
 
     def release(self, size: int) -> None:
         with self._lock:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import Future
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from fsspec.asyn import get_loop
 
 from ingest.storage.backends import Reply, Version, requester
 from ingest.storage.failures import Backoff, changed, explained
-from ingest.storage.urls import CONNECTIONS, StorageOptions, naming_errors
+from ingest.storage.urls import CONNECTIONS, StorageOptions, filesystem, naming_errors
 
 T = TypeVar("T")
+Locate: TypeAlias = Callable[[str, StorageOptions], tuple[Any, str]]
 
 
 def in_background(work: Coroutine[Any, Any, T]) -> Future[T]:
@@ -45,12 +46,12 @@ class _Body:
 class Download:
     """`version` comes with the first reply, and every later reply must agree with it."""
 
-    def __init__(self, url: str, options: StorageOptions) -> None:
+    def __init__(self, url: str, options: StorageOptions, locate: Locate = filesystem) -> None:
         self.url, self.options = url, options
         self.version: Version | None = None
         self.end: int | None = None
         with naming_errors(url, options):
-            self._request = requester(url, options)
+            self._request = requester(url, *locate(url, options))
         # Where ranges are not served, reads take turns at one body.
         self._ranged = False
         self._body, self._turn = _Body(), asyncio.Lock()

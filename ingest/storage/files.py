@@ -50,6 +50,8 @@ class StoredFile:
         self._path = url.removeprefix("file://")
         self._transfers = transfers or Transfers()
         self._status: tuple[int, str] | None = None
+        # Set by `open`, unless the file is a pipe or its server tells no size.
+        self.opened_size: int | None = None
         self._was_opened = False
         self._remote: RemoteStream | None = None
 
@@ -94,7 +96,7 @@ class StoredFile:
         ledger, path = self._transfers.ledger, self._path
         earlier = ledger.seen[path] if self._was_opened else ledger.promised(path)
         stream = LocalStream(path, offset, ledger, earlier)
-        self._was_opened = True
+        self._was_opened, self.opened_size = True, stream.size if stream.is_regular else None
         try:
             self._agree(str(stream.size))
         except BaseException:
@@ -107,6 +109,7 @@ class StoredFile:
         try:
             version = stream.wait_until_open()
             self._agree(version)
+            self.opened_size = stream.download.end
             if not self._transfers.ledger.admits(identity(self.url), version):
                 raise changed(self.url)
         except BaseException:

@@ -31,7 +31,7 @@ class LocalStream:
             status = os.fstat(self._file.fileno())
             self.size, self._modified = status.st_size, status.st_mtime_ns
             self._seen = Seen(stamp_of(status), self.size)
-            self._is_versioned = stat.S_ISREG(status.st_mode) and self.size > 0
+            self.is_regular = stat.S_ISREG(status.st_mode)
             self._take_over(earlier)
             if offset:
                 self._file.seek(offset)
@@ -63,7 +63,7 @@ class LocalStream:
             self._file.seek(self._offset)
 
     def readinto(self, target: memoryview, /) -> int:
-        if not self._is_versioned:
+        if not (self.is_regular and self.size):  # files in /proc claim to be empty
             return self._file.readinto(target)
         if self._offset >= self.size:
             return 0

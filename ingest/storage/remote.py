@@ -7,10 +7,10 @@ from collections import deque
 from concurrent.futures import CancelledError, Future
 
 from ingest.errors import UnavailableError
+from ingest.storage.backends import Version
 from ingest.storage.budget import Budget
 from ingest.storage.credentials import redact
 from ingest.storage.download import Download, Piece, in_background
-from ingest.storage.urls import StorageOptions
 
 _LEAST_PIECE, _FIRST_PIECE, _LARGEST_PIECE = 1 << 18, 1 << 20, 4 << 20
 # The window starts small and grows with what is read, so that a look at a file costs little.
@@ -20,8 +20,8 @@ _FIRST_WINDOW, _GROWTH = 8 << 20, 8
 class RemoteStream:
     """It starts to download when it is made. No request is spent on learning the size."""
 
-    def __init__(self, url: str, options: StorageOptions, offset: int, budget: Budget) -> None:
-        self.download = Download(url, options)
+    def __init__(self, download: Download, offset: int, budget: Budget) -> None:
+        self.download = download
         self._budget = budget
         self._lock = threading.RLock()
         self._pieces: deque[tuple[Future[Piece], int]] = deque()
@@ -59,6 +59,11 @@ class RemoteStream:
                 if not self._budget.reserve(size, needed=needed, early=self._early):
                     return
                 self._ask(size)
+
+    def first_version(self) -> Version | None:
+        """The version in the first reply, without claiming a reader's share of the budget."""
+        self._front()
+        return self.download.version
 
     def wait_until_open(self) -> str:
         """The file's version, once the first reply has come."""

@@ -1,0 +1,85 @@
+"""Decoding many small local TFRecord files as one, which spares the cost of a reader for each."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from ingest.errors import OpError
+from ingest.formats.decoding import FileFormat
+from ingest.formats.framing import FRAMING_BYTES
+from ingest.formats.tfrecord import TFRecordFormat
+from ingest.storage.compression import PLAIN
+from ingest.storage.files import ByteStream, StoredFile
+from ingest.storage.local import LocalStream
+from ingest.storage.transfers import Transfers
+from ingest.values.columns import Column, Objects
+from ingest.values.spans import FILE, LENGTH, OFFSET, RECORD, Spans, file_number
+
+_SMALL_BYTES = 1 << 16
+
+
+class _Joined(StoredFile):
+    def __init__(self, content: bytes) -> None:
+        super().__init__("")
+        self._content = content
+
+    def open(self, offset: int = 0) -> ByteStream:
+        return io.BytesIO(self._content[offset:])
+
+
+def read_small_files(
+    paths: Iterable[str], file_format: FileFormat, block_bytes: int, transfers: Transfers
+) -> tuple[Column, int]:
+    """The records of the first files that are small, plain and sound, and how many files those are.
+
+    Nothing is raised: the first other file is left to a reader of its own.
+    """
+    if not isinstance(file_format, TFRecordFormat) or file_format.compression not in (None, PLAIN):
+        return Objects([]), 0
+    names, contents = _load(paths, block_bytes, transfers)
+    records = _decode(b"".join(contents), file_format, block_bytes) if names else None
+    if records is None:
+        return Objects([]), 0
+    table, bounds = records.table, np.cumsum([0, *map(len, contents)])
+    record_bounds = np.append(0, table[:, OFFSET] + table[:, LENGTH] + FRAMING_BYTES)
+    # A file counts only if it ends where a record does.
+    splits = np.searchsorted(record_bounds, bounds)
+    is_whole = record_bounds.take(splits, mode="clip") == bounds
+    used = int(np.argmin(np.append(is_whole[1:], False)))
+    counts, table = np.diff(splits[: used + 1]), table[: splits[used]]
+    table[:, FILE] = np.repeat([file_number(name) for name in names[:used]], counts)
+    table[:, RECORD] -= np.repeat(splits[:used], counts)
+    table[:, OFFSET] -= np.repeat(bounds[:used], counts)
+    return records.slice(0, len(table)), used
+
+
+def _load(paths: Iterable[str], room: int, transfers: Transfers) -> tuple[list[str], list[bytes]]:
+    names, contents, ledger = [], [], transfers.ledger
+    block = memoryview(bytearray(_SMALL_BYTES))
+    with contextlib.suppress(OSError, OpError, ValueError):
+        for path in paths:
+            # A pipe has no size, and must not be opened twice.
+            if not 0 < os.stat(path).st_size <= min(room, _SMALL_BYTES):
+                break
+            with contextlib.closing(LocalStream(path, 0, ledger, ledger.promised(path))) as stream:
+                if not 0 < stream.readinto(block) == stream.size:
+                    break
+            names.append(path)
+            contents.append(block[: stream.size].tobytes())
+            room -= stream.size
+    return names, contents
+
+
+def _decode(content: bytes, file_format: FileFormat, block_bytes: int) -> Spans | None:
+    """The records before any damage."""
+    chunks: list[Spans] = []
+    with contextlib.suppress(OpError):
+        decoder = file_format.open(_Joined(content), block_bytes, None)
+        while decoder.compression == PLAIN and isinstance(chunk := decoder.read(), Spans):
+            chunks.append(chunk)
+    return chunks[0].join(chunks) if chunks else None
