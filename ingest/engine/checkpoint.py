@@ -12,7 +12,8 @@ from ingest.engine import secrecy
 from ingest.engine.describe import fingerprint
 from ingest.engine.node import Node
 from ingest.errors import DataLossError, FailedPreconditionError
-from ingest.storage.ledger import Ledger
+from ingest.storage.credentials import identity
+from ingest.storage.ledger import Ledger, digest
 from ingest.storage.transfers import Transfers
 from ingest.values import codec
 
@@ -21,9 +22,16 @@ _VERSION = 1
 _HEADER = struct.Struct("<8sII")
 
 
-def save(plan: Node, state: Any, transfers: Transfers | None = None) -> bytes:
-    transfers = transfers or Transfers()
-    program, versions = fingerprint(plan), transfers.ledger.saved()
+def _program(plan: Node) -> tuple[str, int]:
+    """The fingerprint leaves queries out, but one such as "?id=7" may say which file is meant."""
+    values = [value for node in plan.walk() for value in node.parameters(tuning=False).values()]
+    texts = [item for value in values for item in (value if type(value) is tuple else [value])]
+    urls = [text for text in texts if isinstance(text, str) and "?" in text]
+    return fingerprint(plan), digest("\0".join(map(identity, urls)))
+
+
+def save(plan: Node, state: Any, transfers: Transfers) -> bytes:
+    program, versions = _program(plan), transfers.ledger.saved()
     body = b"".join(codec.encode((program, state, versions, False)))
     if b"://" in body and (transfers.private_origins or secrecy.secrets_of(plan)):
         concealed = secrecy.conceal(state, plan, transfers.private_origins)
@@ -31,11 +39,7 @@ def save(plan: Node, state: Any, transfers: Transfers | None = None) -> bytes:
     return _HEADER.pack(_MAGIC, _VERSION, crc32c(body)) + body
 
 
-def load(plan: Node, saved: bytes) -> Any:
-    return restore(plan, saved)[0]
-
-
-def restore(plan: Node, saved: bytes) -> tuple[Any, Ledger]:
+def load(plan: Node, saved: bytes) -> tuple[Any, Ledger]:
     """The state, and the versions of the files that had been read."""
     if not isinstance(saved, (bytes, bytearray, memoryview)):
         raise TypeError(f"a saved state is the bytes from get_state(), not {type(saved).__name__}")
@@ -48,7 +52,7 @@ def restore(plan: Node, saved: bytes) -> tuple[Any, Ledger]:
     if crc32c(body.data) != checksum:
         raise DataLossError("the saved state is damaged: it fails its checksum")
     saved_fingerprint, state, versions, is_concealed = codec.decode(body)
-    if saved_fingerprint != fingerprint(plan):
+    if saved_fingerprint != _program(plan):
         raise FailedPreconditionError(
             "this state was saved from a different pipeline; build it with the same operators, "
             "arguments and seeds"

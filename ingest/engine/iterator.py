@@ -21,6 +21,8 @@ from ingest.engine.randomness import draw_epochs
 from ingest.engine.statistics import Meter, Statistics
 from ingest.engine.traversal import Traversal
 from ingest.errors import OutOfRangeError
+from ingest.storage.ledger import Ledger
+from ingest.storage.transfers import Transfers
 
 # Elements are made this many bytes at a time: memory just freed is reused while it is in cache.
 _HANDOUT_BYTES = 1 << 20
@@ -44,13 +46,12 @@ class DatasetIterator(Iterator[Any]):
         self._first_use: float | None = None
         self._last_use = 0.0
         self.damage: list[Any] = []
-        self._start((draw_epochs(plan, epoch), None))
+        self._start((draw_epochs(plan, epoch), None), Ledger())
 
-    def _start(self, state: Any) -> None:
-        self._scope = Scope()
-        context = replace(
-            self._context, scope=self._scope, meter=self._meter, shared={"damage": self.damage}
-        )
+    def _start(self, state: Any, ledger: Ledger) -> None:
+        self._scope, self._transfers = Scope(), Transfers(ledger)
+        shared = {"damage": self.damage, "transfers": self._transfers}
+        context = replace(self._context, scope=self._scope, meter=self._meter, shared=shared)
         self._traversal = Traversal(self._plan, context, state)
         self._elements: Iterator[Any] = iter(())
         # The position before the elements that have been made, and how many they were.
@@ -87,7 +88,8 @@ class DatasetIterator(Iterator[Any]):
 
     def _make_elements(self) -> bool:
         if self._process != os.getpid() or not self._release.alive:
-            self._start(self._state())  # threads were lost to a fork or an interrupt
+            # Threads were lost to a fork or an interrupt.
+            self._start(self._state(), Ledger(self._transfers.ledger.saved()))
         cursor = self._traversal.cursor
         try:
             if cursor.fill(1, UNLIMITED) and not self._scope.failures:
@@ -117,14 +119,14 @@ class DatasetIterator(Iterator[Any]):
     def get_state(self) -> bytes:
         """Bytes from which `set_state` goes on with the very next element, in any process."""
         with self._lock:
-            return checkpoint.save(self._plan, self._state())
+            return checkpoint.save(self._plan, self._state(), self._transfers)
 
     def set_state(self, state: bytes) -> None:
         """Go on from `state`, which must come from an iterator of the same pipeline."""
         with self._lock:
             restored = checkpoint.load(self._plan, state)
             self._release()
-            self._start(restored)
+            self._start(*restored)
 
     def stats(self) -> Statistics:
         """Each stage's elements, bytes, busy and waiting time so far, and the bottleneck."""

@@ -16,7 +16,8 @@ from ingest.engine.node import UNLIMITED, Learn, Node, Reader, Unary, plan_of
 from ingest.engine.transform import CHUNK_SECONDS, Pace
 from ingest.engine.traversal import Traversal
 from ingest.ops.functions import call_each
-from ingest.ops.lookahead import Lookahead
+from ingest.ops.inner import inner_context
+from ingest.ops.lookahead import Lookahead, possible_names
 from ingest.storage.transfers import Transfers
 from ingest.values.columns import Column, Objects, concat
 
@@ -74,13 +75,6 @@ class _Inner(Node):
         return Traversal(self.make(self.element), context, state)
 
 
-class _PeekingCursor(Cursor):
-    def peek(self, count: int) -> Column:
-        """Up to `count` of the rows in hand, which stay there."""
-        chunk, length, _ = self._chunks[0]
-        return chunk.slice(self._taken, min(length, self._taken + count))
-
-
 class _Slot(NamedTuple):
     element: Column
     cursor: Cursor
@@ -94,14 +88,11 @@ class _CycleReader(Reader):
     def __init__(self, node: Cycling, context: Context, state: Any) -> None:
         position, saved, self._turn, self._in_block = state or (None, [], 0, 0)
         self._node = node
-        self._source = _PeekingCursor(node.input, context, position)
-        # File names carry no storage options, so those of their listing follow them in.
-        given = [getattr(part, "storage_options", None) for part in node.walk()]
-        options = next(filter(None, reversed(given)), context.storage_options)
-        self._context = replace(context, storage_options=options)
+        self._source = Cursor(node.input, context, position)
+        self._context = inner_context(node, context)
         self._width = 1
         self._make_room(len(saved))
-        self._lookahead = Lookahead(context, self._source.peek)
+        self._lookahead = Lookahead(context)
         self._run_length, self._pause = 2, 0
         self._slots = [slot and self._open_slot(*slot) for slot in saved]
         self._pace = Pace(context.settings, rows=node.block_length)
@@ -123,8 +114,12 @@ class _CycleReader(Reader):
         cycle, source = self._node.cycle_length, self._source
         self._make_room(min(cycle, self._turn + source.in_hand))
         slot = self._slots[self._turn] = self._open_slot(source.take(1).detach())
-        unopened = cycle - len(self._slots)
-        with self._lookahead.opening(slot.element, unopened, source.in_hand):
+
+        def upcoming(count: int) -> list[Any]:
+            unopened = cycle - len(self._slots)
+            return possible_names(source.peek(unopened + count)) if source.in_hand else []
+
+        with self._lookahead.opening(possible_names(slot.element), upcoming):
             slot.cursor.fill(1, self._share(demand))
         return slot
 

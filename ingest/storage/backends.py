@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ingest.errors import UnavailableError
 from ingest.storage.credentials import redact
 from ingest.storage.failures import StatusError, changed
-from ingest.storage.urls import service_of
+from ingest.storage.urls import CACHES, service_of
 
 _READ_BYTES = 1 << 20
 _CONTENT_RANGE = re.compile(r"bytes (\d+)--?\d+/(\d+)")
@@ -57,7 +57,8 @@ def requester(url: str, fs: Any, path: str) -> Request:
     from fsspec.asyn import AsyncFileSystem
 
     ask = {"http": _ask_web, "gcs": _ask_gcs, "s3": _ask_s3}.get(service_of(url) or "")
-    if issubclass(type(fs), AsyncFileSystem) and fs.async_impl:
+    # A wrapper such as dir:// claims to be asynchronous whatever it wraps.
+    if all(issubclass(type(it), AsyncFileSystem) for it in (fs, getattr(fs, "fs", fs))):
         _clients[id(fs)] = fs
     elif not url.startswith("memory://"):  # whose open files all share one position
         ask = _ask_file
@@ -216,7 +217,12 @@ async def _ask_file(url: str, fs: Any, path: str, start: int, stop: int) -> Repl
     def open_at_start() -> tuple[Version, Any]:
         with lock:
             version, file = look(), fs.open(path, "rb")
-            if start:
+            if url.partition("::")[0] in CACHES and version.size not in (None, file.seek(0, 2)):
+                file.close()
+                raise UnavailableError(
+                    f"{redact(url)}: the cached copy is partial or out of date; delete it"
+                )
+            if file.tell() != start:
                 file.seek(start)
             return version, file
 

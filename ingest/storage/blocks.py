@@ -55,10 +55,12 @@ class Blocks:
 
     def peek(self, count: int) -> bytes:
         """The next `count` bytes, or as many as come before the end or an error."""
-        while (
-            len(self.data) < count and not (self._ended and len(self.data)) and self.extend(count)
-        ):
-            pass
+        try:
+            while len(self.data) < count and self.extend(count):
+                pass
+        except Exception:  # it is raised again once these bytes are used up
+            if not len(self.data):
+                raise
         return self.data[:count].tobytes()
 
     def consume(self, count: int) -> Array:

@@ -66,6 +66,7 @@ def scrub_fsspec_logs() -> None:
 
     def rewrite(record: logging.LogRecord) -> bool:
         record.msg, record.args = scrub(record.getMessage()), None
+        record.exc_info = None
         return True
 
     for name in "fsspec", "fsspec.http", "fsspec.cached":

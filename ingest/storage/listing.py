@@ -16,6 +16,7 @@ from ingest.errors import NoMatchError, NotFoundError, OpError
 from ingest.storage.failures import Backoff
 from ingest.storage.files import StoredFile, for_each_url
 from ingest.storage.urls import (
+    CACHES,
     StorageOptions,
     filesystem,
     is_local,
@@ -69,12 +70,16 @@ def _match_each(patterns: list[str], options: StorageOptions) -> list[list[str]]
 
 def match(pattern: str, options: StorageOptions) -> list[str]:
     """The files that one pattern matches, in byte order. A name that exists is no pattern."""
+    wrapper, _, wrapped = pattern.partition("::")
+    if wrapper in CACHES:  # which changes no name, so the storage behind it is asked
+        own = {key: value for key, value in (options or {}).items() if f"{key}://" in wrapped}
+        return [f"{wrapper}::{url}" for url in match(wrapped, own)]
     with naming_errors(pattern, options):
         if _is_file(pattern, options):
             return [pattern]
         if spec := _shard_spec(pattern):
             return _shards(spec, _split_query(pattern)[1], options)
-        found = _glob(pattern, options) if is_pattern(pattern) else []
+        found = _glob(pattern, options) if is_pattern(pattern) and not pattern.endswith("/") else []
     if not found:
         shown = redact(pattern)
         is_folder = os.path.isdir(pattern) if is_local(pattern) else pattern.endswith("/")
@@ -97,11 +102,13 @@ def _retried(action: Callable[[], T]) -> T:
 def _is_file(url: str, options: StorageOptions) -> bool:
     if is_local(url):
         return os.path.exists(url) and not os.path.isdir(url)
+    if url.endswith("/"):
+        return False
     if not service_of(url):
         fs, path = _retried(lambda: filesystem(url, options))
         fs.invalidate_cache()
         return bool(fs.isfile(path))
-    if service_of(url) == "http" and (url.endswith("/") or "*" in _split_query(url)[0]):
+    if service_of(url) == "http" and "*" in _split_query(url)[0]:
         return False
     # The clients' own tests take a server's failure for absence.
     try:

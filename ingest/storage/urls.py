@@ -27,6 +27,7 @@ PathLike: TypeAlias = str | bytes | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 CONNECTIONS = 64
+CACHES = "simplecache", "filecache", "blockcache"
 _SILENCE_SECONDS = 30
 # Each service is also the name of the extra that installs its client.
 _SERVICES = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
