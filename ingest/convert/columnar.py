@@ -1,0 +1,182 @@
+"""Parquet and Arrow files."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ingest.convert.options import Options
+from ingest.convert.schemas import conformed_batch, is_list, plain_schema
+from ingest.convert.sink import Output, Sink, Writer
+from ingest.convert.source import Batch, Part, SeekableFile, Source, groups_of, rows_per_batch
+from ingest.convert.tables import TableSource, reading_as
+from ingest.errors import InvalidArgumentError
+from ingest.storage.urls import redact
+
+_ROW_GROUP_BYTES = 32 << 20
+_PART_BYTES = 128 << 20
+_SAMPLE_ROWS = 16
+
+
+class ParquetSource(TableSource):
+    @contextlib.contextmanager
+    def _open(self, url: str) -> Iterator[Any]:
+        with SeekableFile(url, self.options) as file, reading_as("Parquet", url):
+            yield pq.ParquetFile(
+                file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            )
+
+    def survey(self, url: str) -> tuple[list[Part], Any]:
+        with self._open(url) as file:
+            groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+            sizes = [group.total_byte_size for group in groups]
+            parts = []
+            for run in groups_of(range(len(groups)), sizes.__getitem__, _PART_BYTES):
+                rows = sum(groups[index].num_rows for index in run)
+                parts.append(
+                    Part(redact(url), rows, sum(sizes[index] for index in run), (url, run))
+                )
+            return parts, plain_schema(file.schema_arrow)
+
+    def tables(self, part: Part) -> Iterator[Any]:
+        url, groups = part.place
+        with self._open(url) as file:
+            names = [name for name in file.schema_arrow.names if self.options.wants(name)]
+            choice = {"columns": names, "use_threads": False}
+            for group in groups:
+                # The stored size misleads where a dictionary holds long values.
+                sample = next(file.iter_batches(_SAMPLE_ROWS, [group], **choice), None)
+                if sample is not None:
+                    row_bytes = max(sample.nbytes / max(len(sample), 1), part.size / part.rows)
+                    yield from file.iter_batches(rows_per_batch(row_bytes), [group], **choice)
+
+
+class ArrowSource(TableSource):
+    """Both the file format, which is Feather's, and the stream format."""
+
+    @contextlib.contextmanager
+    def _open(self, url: str) -> Iterator[tuple[Any, Iterator[Any]]]:
+        with SeekableFile(url, self.options) as file, reading_as("Arrow", url):
+            is_indexed = file.read(6) == b"ARROW1"
+            file.seek(0)
+            reader = pa.ipc.open_file(file) if is_indexed else pa.ipc.open_stream(file)
+            count = reader.num_record_batches if is_indexed else 0
+            yield reader.schema, map(reader.get_batch, range(count)) if is_indexed else reader
+
+    def survey(self, url: str) -> tuple[list[Part], Any]:
+        rows = size = 0
+        with self._open(url) as (schema, batches):
+            for batch in batches:
+                rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        return [Part(redact(url), rows, size, url)], plain_schema(schema)
+
+    def tables(self, part: Part) -> Iterator[Any]:
+        step = rows_per_batch(part.size / max(part.rows, 1))
+        with self._open(part.place) as (_, batches):
+            for batch in batches:
+                batch.validate(full=True)  # offsets from the file go on to kernels
+                yield from (batch.slice(start, step) for start in range(0, len(batch), step))
+
+
+class _ColumnarSink(Sink):
+    codecs: tuple[str, ...]
+    reader: type[TableSource]
+
+    def __init__(self, source: Source, options: Options) -> None:
+        super().__init__(source, options)
+        self._codec = (options.compression or self.codecs[0]).lower()
+        if self._codec not in self.codecs:
+            raise InvalidArgumentError(f"--compression here is one of {', '.join(self.codecs)}")
+
+    @abstractmethod
+    def _start(self, file: Any) -> Any:
+        """pyarrow's writer."""
+
+    def open(self, output: Output) -> Writer:
+        try:
+            return _TableWriter(output, self._start)
+        except pa.ArrowNotImplementedError as error:
+            raise InvalidArgumentError(f"{error}; --columns leaves a column out") from None
+
+    def read_back(self, url: str, logical_schema: Any) -> Iterator[Batch]:
+        source = self.reader([url], self.reading_options())
+        for part in source.survey(url)[0]:
+            yield from (conformed_batch(batch, self.schema) for batch in source.tables(part))
+
+
+class ParquetSink(_ColumnarSink):
+    codecs = ("snappy", "zstd", "gzip", "lz4", "brotli", "none")
+    reader = ParquetSource
+
+    def _start(self, file: Any) -> Any:
+        # Building a dictionary of numbers takes longer than all the rest of the writing.
+        texts = [path for field in self.schema for path in _text_paths(field.name, field.type)]
+        return pq.ParquetWriter(
+            file,
+            self.schema,
+            compression=self._codec,
+            use_dictionary=texts,
+            write_page_checksum=True,
+        )
+
+
+def _text_paths(path: str, kind: Any) -> Iterator[str]:
+    if is_list(kind):
+        yield from _text_paths(f"{path}.list.element", kind.value_type)
+    elif pa.types.is_struct(kind):
+        for field in kind:
+            yield from _text_paths(f"{path}.{field.name}", field.type)
+    elif pa.types.is_string(kind):
+        yield path
+
+
+class ArrowSink(_ColumnarSink):
+    codecs = ("none", "zstd", "lz4")
+    reader = ArrowSource
+
+    def _start(self, file: Any) -> Any:
+        codec = None if self._codec == "none" else self._codec
+        return pa.ipc.new_file(file, self.schema, options=pa.ipc.IpcWriteOptions(compression=codec))
+
+
+class _Appender:
+    """As much of a file as pyarrow needs for writing."""
+
+    closed = False
+
+    def __init__(self, output: Output) -> None:
+        self.output: Output | None = output
+
+    def write(self, data: Any) -> None:
+        if self.output is not None:
+            self.output.write(data)
+
+
+class _TableWriter:
+    def __init__(self, output: Output, start: Callable[[Any], Any]) -> None:
+        self._file = _Appender(output)
+        self._writer, self._size = start(self._file), 0
+        self._held: list[Any] = []
+
+    def write(self, rows: Any) -> None:
+        self._held.append(rows)
+        self._size += rows.nbytes
+        if self._size >= _ROW_GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._held:
+            self._writer.write_table(pa.Table.from_batches(self._held))
+        self._held, self._size = [], 0
+
+    def close(self) -> None:
+        self._flush()
+        self._writer.close()
+
+    def abandon(self) -> None:
+        self._file.output = None  # pyarrow adds a footer when its writer is collected

@@ -1,0 +1,209 @@
+"""A conversion from its start to its commit."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import ingest
+from ingest.convert import formats
+from ingest.convert.options import Options
+from ingest.convert.records import RecordSink, RecordSource
+from ingest.convert.running import run_here
+from ingest.convert.shuffling import shuffled
+from ingest.convert.sink import Sink
+from ingest.convert.source import Source
+from ingest.convert.targets import FileTarget, FolderTarget, StreamTarget, Target
+from ingest.convert.units import Job, plan_units
+from ingest.corpus.staging import StagedShard
+from ingest.engine.context import usable_cores
+from ingest.errors import AlreadyExistsError, DataLossError, InvalidArgumentError
+from ingest.storage.compression import PLAIN
+from ingest.storage.files import stamp
+from ingest.storage.output import compression_by_name
+from ingest.storage.urls import PathLike, as_url, is_local, redact
+
+# Like `map`: calls a function on each unit, anywhere, and gives the results in order.
+Runner: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+# Takes a phase's name and its amount of work, and gives a function that adds to the amount done.
+Progress: TypeAlias = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
+
+
+class Result(NamedTuple):
+    rows: int
+    files: list[str]
+
+
+def convert(
+    source: PathLike | Sequence[PathLike],
+    destination: PathLike,
+    *,
+    runner: Runner | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Result:
+    """Convert files, patterns or a folder, as `ingest convert` does. "-" is a standard stream.
+
+    `options` are the fields of `Options`: the command's flags, with `source_format` and
+    `destination_format` for --from and --to. What was left out or escaped is told by warnings.
+    """
+    asked, url = Options(**options), as_url(destination)
+    is_single = isinstance(source, (str, bytes, os.PathLike))
+    names = [as_url(name) for name in ([source] if is_single else source)]  # type: ignore[arg-type,list-item,union-attr]
+    notes: dict[str, None] = {}
+    with _with_standard_input(names, asked) as names:
+        result = _Conversion(url, asked, _Phases(runner, progress), notes).run(names)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return result
+
+
+@contextlib.contextmanager
+def _with_standard_input(names: list[str], options: Options) -> Iterator[list[str]]:
+    if "-" not in names:
+        yield names
+        return
+    if not options.source_format:
+        raise InvalidArgumentError("name the format of standard input with --from")
+    with tempfile.TemporaryDirectory(prefix="ingest-") as folder:
+        with open(copy := os.path.join(folder, "stdin"), "wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        yield [copy if name == "-" else name for name in names]
+
+
+def _ignore(amount: int) -> None:
+    pass
+
+
+def _run_unit(shared: Any, unit: Any) -> Any:
+    return unit.run(shared, _ignore)
+
+
+class _Phases:
+    """Carries out lists of units, each of which has `run(shared, advance)`."""
+
+    def __init__(self, runner: Runner | None, progress: Progress | None) -> None:
+        self._runner, self._progress = runner, progress
+
+    def run(self, name: str, total: int, shared: Any, units: Sequence[Any]) -> list[Any]:
+        if self._runner:
+            return list(self._runner(functools.partial(_run_unit, shared), units))
+        with (
+            self._progress(name, total)
+            if self._progress
+            else contextlib.nullcontext(_ignore) as add
+        ):
+            return run_here(shared, units, add)
+
+
+class _Survey(NamedTuple):
+    url: str
+
+    def run(self, source: Source, advance: Callable[[int], None]) -> tuple[Any, Any, str | None]:
+        version = None if source.reads_folders else stamp(self.url, source.options.storage_options)
+        parts, findings = source.survey(self.url)
+        advance(1)
+        return parts, findings, version
+
+
+class _Conversion:
+    def __init__(self, url: str, options: Options, phases: _Phases, notes: dict[str, None]) -> None:
+        self._url, self._phases, self._notes = url, phases, notes
+        self._format = formats.output_format(url, options)
+        if not options.compression and (by_name := compression_by_name(url)) != PLAIN:
+            options = dataclasses.replace(options, compression=by_name)
+        self._options = options
+
+    def run(self, names: list[str]) -> Result:
+        options = self._options
+        if not options.resume:
+            self._target().check()
+        source, versions = self._surveyed(formats.find_inputs(names, options))
+        sink: Sink = (RecordSink if source.schema is None else formats.load(self._format, "Sink"))(
+            source, options
+        )
+        target = self._target(sink.compression, self._token(source, versions))
+        # A commit that was cut short has put some of our own shards there.
+        if not (options.resume and target.staging.sizes()):
+            target.check()
+            target.destination.abandon()
+        folder = target.destination.directory
+        is_new = is_local(folder) and not os.path.exists(folder)
+        try:
+            shards = self._write(source, sink, target)
+            files = target.publish(shards, getattr(sink, "metadata", None))
+        except BaseException as error:
+            # After an interrupt or a fault of the storage, finished shards wait for --resume.
+            is_final = isinstance(error, (InvalidArgumentError, DataLossError))
+            if is_final or not any(name.endswith(".json") for name in target.staging.sizes()):
+                target.destination.abandon()
+                if is_new:
+                    target.destination.folder.remove_if_empty()
+            raise
+        target.destination.abandon()
+        return Result(source.starts()[-1], files)
+
+    def _target(self, compression: str = PLAIN, token: str = "") -> Target:
+        url, options = self._url, self._options
+        is_sharded = options.shards or options.shard_size or url.endswith("/")
+        is_file_name = formats.suffix_of(url) or compression_by_name(url) != PLAIN
+        if url == "-":
+            return StreamTarget(url, options, compression)
+        if is_file_name and not is_sharded and not formats.is_folder(url, options):
+            return FileTarget(url, options, compression)
+        if is_local(url) and os.path.isfile(url):
+            raise AlreadyExistsError(
+                f"{url} is a file, but shards need a folder; choose another name"
+            )
+        if self._format in formats.RECORD_FORMATS:
+            return Target(url, options, compression, token)
+        target = FolderTarget(url, options, compression, token)
+        target.suffix = formats.FORMATS[self._format].suffixes[0]
+        return target
+
+    def _surveyed(self, inputs: formats.Inputs) -> tuple[Source, list[str | None]]:
+        options = self._options
+        is_copy = inputs.format == self._format and inputs.format in formats.RECORD_FORMATS
+        if is_copy and not options.columns and not options.types:
+            source: Source = RecordSource(inputs.urls, options, inputs.manifest)
+        else:
+            source = formats.load(inputs.format, "Source")(inputs.urls, options, inputs.manifest)
+        found = self._phases.run(
+            "Surveying", len(source.urls), source, list(map(_Survey, source.urls))
+        )
+        source.parts = [part for parts, _, _ in found for part in parts]
+        source.settle([findings for _, findings, _ in found])
+        self._notes.update(dict.fromkeys([*inputs.notes, *source.notes]))
+        if not source.starts()[-1]:
+            self._notes["the input has no rows"] = None
+        elif source.schema is not None and not len(source.schema):
+            raise InvalidArgumentError("the input has rows, but no columns")
+        return source, [version for _, _, version in found]
+
+    def _token(self, source: Source, versions: list[str | None]) -> str:
+        """A name that only the same conversion of the same files has."""
+        options = dataclasses.replace(self._options, resume=False, overwrite=False)
+        files = [(redact(url), version) for url, version in zip(source.urls, versions, strict=True)]
+        sizes = [(part.rows, part.size) for part in source.parts]
+        facts = ingest.__version__, self._format, options, files, sizes
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+
+    def _write(self, source: Source, sink: Sink, target: Target) -> list[StagedShard]:
+        total = source.starts()[-1]
+        if self._options.shuffle:
+            run = functools.partial(self._phases.run, "Shuffling", total)
+            source = shuffled(source, target.staging, run)
+        units = plan_units(source, isinstance(target, FileTarget))
+        job = Job(source, sink, target, max(1, usable_cores() // len(units)))
+        results = self._phases.run("Writing", total, job, units)
+        self._notes.update(dict.fromkeys(sorted(note for it in results for note in it.notes)))
+        return [shard for result in results for shard in result.shards]

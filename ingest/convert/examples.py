@@ -1,0 +1,240 @@
+"""Examples and SequenceExamples as tables."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ingest.convert.arrow import (
+    from_arrow,
+    from_batch,
+    from_numpy,
+    spans_of,
+    to_arrow,
+    to_batch,
+)
+from ingest.convert.features import FEATURE_LISTS, ExampleDecoder, Key, binary_features, wire_type
+from ingest.convert.options import Options
+from ingest.convert.records import RecordSink, counted, read_records
+from ingest.convert.schemas import (
+    conformed_batch,
+    is_list,
+    offsets_of,
+    plain_schema,
+    with_leaves,
+)
+from ingest.convert.source import Batch, Part, Source
+from ingest.convert.tables import TableSource
+from ingest.corpus.chunks import encode_chunk
+from ingest.errors import InvalidArgumentError
+from ingest.formats import logical
+from ingest.formats.assembly import Assembler
+from ingest.formats.encoding import WireFeature, WireFeatureList, encode_examples
+from ingest.formats.schema import Schema
+from ingest.formats.shredding import shred
+from ingest.formats.survey import Survey
+from ingest.storage.urls import redact
+from ingest.values.columns import Dense
+from ingest.values.spans import Spans
+
+_ARROW_SCHEMA = "arrow_schema"
+
+
+def _logical_type(schema: logical.Schema) -> Any:
+    if isinstance(schema, logical.Group):
+        return pa.struct(
+            zip(map(str, schema.keys), map(_logical_type, schema.children), strict=True)
+        )
+    if schema.indexed or str(schema.dtype).startswith("complex"):
+        raise InvalidArgumentError(f"a table cannot hold {schema}; --columns leaves it out")
+    named = {None: pa.null(), logical.STR: pa.string(), logical.BYTES: pa.binary()}
+    kind = (
+        named[schema.dtype] if schema.dtype in named else from_numpy(np.empty(0, schema.dtype)).type
+    )
+    for _ in schema.shape:
+        kind = pa.list_(kind)
+    return kind
+
+
+def _assembled(url: str, schema: logical.Schema, options: Options) -> Iterator[Any]:
+    """The elements that `ds.write` stored in a shard, as batches."""
+    assembler = Assembler(schema)
+    for records in read_records(url, options):
+        chunk, error = assembler.parse(records)
+        if error:
+            raise error
+        yield to_batch(chunk)
+
+
+class ExampleSource(TableSource):
+    """A corpus has the columns that its manifest says. Other files are surveyed in full."""
+
+    @property
+    def _logical(self) -> logical.Schema | None:
+        return self.manifest.schema if self.manifest else None
+
+    def survey(self, url: str) -> tuple[list[Part], Any]:
+        if self._logical:
+            return counted(self, url), None
+        survey, size = Survey(), 0
+        binary: set[Key] = set()
+        for records in read_records(url, self.options):
+            survey.add(records)
+            _require_examples(schema := survey.schema())
+            binary |= binary_features(records, schema, binary, self.options)
+            size += int(records.lengths.sum())
+        schema = survey.schema()
+        return [Part(redact(url), schema.records, size, url)], (schema, binary)
+
+    def settle(self, findings: list[Any]) -> None:
+        if self._logical:
+            self.choose_columns(self._corpus_columns(self._logical))
+            return
+        schema = self._surveyed = sum((found for found, _ in findings), Schema())
+        binary = {key for _, keys in findings for key in keys}
+        columns = [
+            (
+                name,
+                wire_type(name, it, (False, name) in binary)
+                if self.options.wants(name)
+                else pa.null(),
+            )
+            for name, it in schema.features.items()
+        ]
+        if schema.feature_lists:
+            lists = schema.feature_lists if self.options.wants(FEATURE_LISTS) else {}
+            types = [
+                (name, wire_type(name, it, (True, name) in binary)) for name, it in lists.items()
+            ]
+            columns.append((FEATURE_LISTS, pa.struct(types)))
+        self.choose_columns(pa.schema(columns))
+
+    def _corpus_columns(self, schema: logical.Schema) -> Any:
+        metadata = self.manifest and self.manifest.metadata
+        if isinstance(metadata, dict) and _ARROW_SCHEMA in metadata:
+            stored = pa.py_buffer(base64.b64decode(metadata[_ARROW_SCHEMA]))
+            return plain_schema(pa.ipc.read_schema(stored))
+        if isinstance(schema, logical.Field):
+            return pa.schema([("value", _logical_type(schema))])
+        children = zip(map(str, schema.keys), schema.children, strict=True)
+        return pa.schema(
+            (name, _logical_type(it) if self.options.wants(name) else pa.null())
+            for name, it in children
+        )
+
+    def tables(self, part: Part) -> Iterator[Any]:
+        if self._logical:
+            return _assembled(part.place, self._logical, self.options)
+        return map(
+            ExampleDecoder(self._surveyed, self.options).decode,
+            read_records(part.place, self.options),
+        )
+
+
+def _require_examples(schema: Schema) -> None:
+    try:
+        schema.require_examples()
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"{error}; --from raw takes each record as bytes") from None
+
+
+def _holds_feature_lists(schema: Any) -> bool:
+    kind = schema.field(FEATURE_LISTS).type if FEATURE_LISTS in schema.names else pa.null()
+    return bool(pa.types.is_struct(kind)) and all(
+        is_list(field.type) and (is_list(steps := field.type.value_type) or steps == pa.null())
+        for field in kind
+    )
+
+
+class ExampleSink(RecordSink):
+    def __init__(self, source: Source, options: Options) -> None:
+        super().__init__(source, options)
+        self._is_sequence = _holds_feature_lists(self.schema)
+        stored = base64.b64encode(self.schema.serialize()).decode()
+        self.metadata = {_ARROW_SCHEMA: stored}
+
+    def records(self, batch: Batch) -> tuple[Spans, logical.Schema | None]:
+        float64 = self.options.float64
+        if not self._is_sequence:
+            return encode_chunk(from_batch(batch), float64)
+        context = batch.select([name for name in batch.schema.names if name != FEATURE_LISTS])
+        schema, features = shred(from_batch(context), float64)
+        _require_plain(schema, float64)
+        lists = {}
+        column = batch.column(FEATURE_LISTS)
+        for field, array in zip(column.type, column.flatten(), strict=True):
+            steps = WireFeature(Dense(np.empty(0, np.int64)), 0)
+            if len(flat := array.flatten()):
+                schema, own = shred(from_arrow(flat.fill_null([])), float64, (field.name,))
+                _require_plain(schema, float64)
+                steps = own[field.name]
+            present = array.is_valid().to_numpy(zero_copy_only=False)
+            lists[field.name] = WireFeatureList(steps, offsets_of(array).to_numpy(), present)
+        return encode_examples(len(batch), features, lists), None
+
+    def expected(self, batch: Batch) -> Batch:
+        if self.options.float64 != "narrow" and not self._is_sequence:
+            return batch
+        narrow = lambda leaf: pa.float32() if leaf == pa.float64() else leaf  # noqa: E731
+        return conformed_batch(
+            batch, pa.schema((it.name, with_leaves(it.type, narrow)) for it in self.schema)
+        )
+
+    def read_back(self, url: str, logical_schema: Any) -> Iterator[Batch]:
+        if logical_schema is not None:
+            batches = _assembled(url, logical_schema, self.options)
+        else:
+            source = ExampleSource([url], self.reading_options())
+            (part,), findings = source.survey(url)
+            source.settle([findings])
+            batches = source.tables(part)
+        return (self.expected(conformed_batch(batch, self.schema)) for batch in batches)
+
+
+def _require_plain(schema: logical.Schema, float64: str) -> None:
+    """SequenceExamples have no logical schema that could restore other values."""
+    logical.check_precision(schema, float64)
+    for name, field in logical.leaves(schema):
+        if (
+            field.float64 == "raw"
+            or field.wrapped
+            or field.null_items
+            or field.ragged_rank
+            or len(field.shape) > 1
+        ):
+            raise InvalidArgumentError(
+                f"column {name!r}: a SequenceExample holds only lists of int64, float32 and bytes"
+            )
+
+
+class RawSource(TableSource):
+    """Each record as the bytes in a column "record"."""
+
+    def survey(self, url: str) -> tuple[list[Part], Any]:
+        return counted(self, url), pa.schema([("record", pa.binary())])
+
+    def tables(self, part: Part) -> Iterator[Any]:
+        for records in read_records(part.place, self.options):
+            yield pa.record_batch({"record": to_arrow(records)})
+
+
+class RawSink(RecordSink):
+    """The text or bytes of one column, each value as a record."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        super().__init__(source, options)
+        self.require_one_column("--to raw")
+        self.metadata = None
+
+    def expected(self, batch: Batch) -> Spans:
+        column = batch.column(0)
+        if column.null_count or column.type not in (pa.string(), pa.binary()):
+            raise InvalidArgumentError("--to raw takes a column of text or bytes with no nulls")
+        return spans_of(column)
+
+    def records(self, batch: Batch) -> tuple[Spans, None]:
+        return self.expected(batch), None

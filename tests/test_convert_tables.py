@@ -1,0 +1,193 @@
+"""Tables and JSON Lines as people save them."""
+
+import math
+
+import pytest
+
+from ingest.convert import convert
+from ingest.errors import InvalidArgumentError
+
+pq = pytest.importorskip("pyarrow.parquet")
+
+CLEAN = 'id,name,price,zip\n1,Zoë,9.99,00123\n2,"a, ""b""\nc",1234.5,10001\n3,NA,,\n'
+EXPECTED = {
+    "id": [1, 2, 3],
+    "name": ["Zoë", 'a, "b"\nc', "NA"],
+    "price": [9.99, 1234.5, None],
+    "zip": ["00123", "10001", None],
+}
+SEMICOLONS = CLEAN.replace(",", ";").replace("a;", "a,")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, name="in.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        convert(tmp_path / name, tmp_path / "out.parquet", overwrite=True, check=True, **options)
+        return pq.read_table(tmp_path / "out.parquet").to_pydict()
+
+    return load
+
+
+def line_ends(end):
+    return CLEAN.replace("\n", end).replace(f'"{end}c', '"\nc')
+
+
+SAME = {
+    "clean": CLEAN,
+    "mark": "\ufeff" + CLEAN,
+    "crlf": line_ends("\r\n"),
+    "cr": line_ends("\r"),
+    "no last line end": CLEAN[:-1],
+    "semicolons": SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "declared delimiter": "sep=;\n" + SEMICOLONS,
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "thousands points": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
+    "thousands spaces": SEMICOLONS.replace(".", ",").replace("1234", "1\xa0234"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "blank rows": "\n" + CLEAN.replace("\n3", "\n\n  \n,,,\n3") + ",,,\n\n",
+    "trailing delimiters": line_ends(",\n"),
+    "padding": SEMICOLONS.replace(";", ", "),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_saved_forms(load, form):
+    assert repr(load(SAME[form])) == repr(EXPECTED)
+
+
+@pytest.mark.parametrize("title", ["Sales, 2024\n\n", "Sales,,,\n,,,\n", "By: me\nOn,Monday\n"])
+def test_a_title_is_left_out_and_reported(load, title):
+    with pytest.warns(UserWarning, match="above the header: " + title[:2]):
+        assert load(title + CLEAN) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options"),
+    [
+        (CLEAN.encode("cp1252"), "not utf-8.*--encoding", {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), "not utf-8.*--encoding", {"encoding": "utf-16"}),
+        (CLEAN + "Total,,1244.49,\n\n", "'Total'.*--skip-footer 1", {"skip_footer": 1}),
+        (CLEAN + "Source: us\n", "line 6 has 1 cells.*--skip-footer", {"skip_footer": 1}),
+        (CLEAN.replace("zip\n", "zip\n,,EUR,\n"), "'EUR'.*--skip-rows 1", {"skip_rows": 1}),
+        ("a,b,,c\n" + CLEAN, "no name for column 3.*--header-row", {"header_row": 2}),
+    ],
+)
+def test_a_message_names_the_option_that_reads_the_file(load, content, message, options):
+    with pytest.raises(InvalidArgumentError, match=message):
+        load(content)
+    assert load(content, **options) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "expected"),
+    [
+        ("a;b\n1.234;x\n", "'1.234'.*--decimal", {"decimal": ","}, {"a": [1234.0], "b": ["x"]}),
+        ('a,b\n"1,234",x\n', "'1,234'.*--decimal", {"decimal": "."}, {"a": [1234.0], "b": ["x"]}),
+        (
+            'a,b\n"1,2",x\n',
+            "--type a=string",
+            {"types": {"a": "string"}},
+            {"a": ["1,2"], "b": ["x"]},
+        ),
+        ("a,b;c\nd,e;f\n", "--delimiter", {"delimiter": ";"}, {"a,b": ["d,e"], "c": ["f"]}),
+        (
+            "5,x\n6,y\n",
+            "--header-row",
+            {"header_row": 0},
+            {"column_1": [5, 6], "column_2": ["x", "y"]},
+        ),
+        (
+            'a,b\n1,"x\n2,y\n',
+            "line 2.*never closed",
+            {"quotes": False},
+            {"a": [1, 2], "b": ['"x', "y"]},
+        ),
+        ('a\tb\n1\t"x" y\n', "line 2.*--no-quotes", {"quotes": False}, {"a": [1], "b": ['"x" y']}),
+    ],
+)
+def test_nothing_is_guessed(load, content, message, options, expected):
+    with pytest.raises(InvalidArgumentError, match=message):
+        load(content)
+    assert load(content, **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["+4912345", "+4954321"], None),
+        (["1234567890123456789012", "1"], None),
+        (["9007199254740993", "0.5"], None),
+        (["0x1F", "0x20"], None),
+        (["2024-01-31", "01/02/2024"], None),
+        (['5" disk', " x "], None),
+        (["9007199254740993", " \u22122 "], [9007199254740993, -2]),
+        (["1e3", "-inf", ".5", "2"], [1000.0, -math.inf, 0.5, 2.0]),
+        (["TRUE", "false"], [True, False]),
+        (["base64:/wA=", "base64:"], [b"\xff\0", b""]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:column 'a' stays text")
+def test_types(load, cells, expected):
+    content = "k,a\n" + "".join(f"k,{cell}\n" for cell in cells)
+    assert repr(load(content)["a"]) == repr(expected or cells)
+
+
+def test_a_column_that_turns_to_text_late(load):
+    content = "id,n\n" + "12345678,1\n" * 500_000 + "1,n/a\n"
+    with pytest.warns(UserWarning, match="'n' stays text because of 'n/a'.*--null"):
+        assert load(content)["n"][-2:] == ["1", "n/a"]
+    assert load("id,n\n1,1\n1,n/a\n", nulls=["n/a"])["n"] == [1, None]
+
+
+def test_quoted_line_ends_across_blocks(load):
+    cell = "line\r\n" * 1_000_000
+    assert load(f'a,b\r\n1,"{cell}"\r\n2,x\r\n') == {"a": [1, 2], "b": [cell, "x"]}
+
+
+def test_small_tables(load):
+    assert load("name\nSmith, J\nLee\nKim\n", delimiter="\t") == {
+        "name": ["Smith, J", "Lee", "Kim"]
+    }
+    assert load("n\n1\n2\n") == {"n": [1, 2]}
+    assert load(",a\n0,x\n1,y\n") == {"column_1": [0, 1], "a": ["x", "y"]}
+    with pytest.warns(UserWarning, match="no rows"):
+        assert load("a,b\n") == {"a": [], "b": []}
+    for content, message in (
+        ("", "empty"),
+        ("a,a\n1,2\n", "2 columns named 'a'"),
+        ("a,b\n1,2\n3\n", "line 3 has 1"),
+    ):
+        with pytest.raises(InvalidArgumentError, match=message):
+            load(content)
+
+
+def test_json_lines(load):
+    content = '\ufeff{"a":1,"day":"2024-01-31"}\r\n \r\n{"a":Infinity,"b":{"c":["NaN \\" NaN"]}}'
+    assert load(content, "in.jsonl") == {
+        "a": [1.0, math.inf],
+        "day": ["2024-01-31", None],
+        "b": [None, {"c": ['NaN " NaN']}],
+    }
+    big = '{"a":18446744073709551615}\n{"a":1}\n'
+    assert load(big, "in.jsonl", types={"a": "uint64"}) == {"a": [2**64 - 1, 1]}
+    mixed = '{"a":1,"b":1}\n{"a":"x","b":2}\n'
+    assert load(mixed, "in.jsonl", columns=["b"]) == {"b": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"a":18446744073709551615}', "round 18446744073709551615.*--type a=uint64"),
+        ('{"a":9007199254740993}\n{"a":0.5}', "round 9007199254740993"),
+        ('{"a":1}\n\n{"a":"x"}\n', "line 3.*number to string"),
+        ('{"a":1}\n{"a":1,}', "line 2.*not JSON"),
+        ('[{"a":1}]', "line 1: not an object"),
+        ('{"a":' + "[" * 70 + "]" * 70 + "}", "limit of 64 levels"),
+        (b'{"a":"x"}\n{"a":"\xe9"}', "line 2.*--encoding"),
+    ],
+)
+def test_bad_json_lines(load, content, message):
+    with pytest.raises(InvalidArgumentError, match=message):
+        load(content, "in.jsonl")
