@@ -105,6 +105,17 @@ def _cast(array: Any, kind: Any) -> Any:
     return array.cast(kind)
 
 
+def _zipped(array: Any) -> Any:
+    """Lists of structs for a struct of lists, which is how Examples hold them."""
+    lists = [_zipped(it) if pa.types.is_struct(it.type) else it for it in array.flatten()]
+    if not lists or not all(is_list(it.type) for it in lists):
+        raise pa.ArrowInvalid(f"{array.type} is not a list")
+    items = pa.StructArray.from_arrays(
+        [it.flatten() for it in lists], [it.name for it in array.type]
+    )
+    return pa.ListArray.from_arrays(offsets_of(lists[0]), items, mask=null_mask(lists[0]))
+
+
 def conformed(array: Any, kind: Any, cast: Callable[[Any, Any], Any] = _cast) -> Any:
     """`array` as `kind`. Missing fields are null, and `cast` converts the leaves."""
     if isinstance(array, pa.ExtensionArray):
@@ -124,6 +135,8 @@ def conformed(array: Any, kind: Any, cast: Callable[[Any, Any], Any] = _cast) ->
         absent = pa.nulls(len(array))
         children = [conformed(found.get(field.name, absent), field.type, cast) for field in kind]
         return pa.StructArray.from_arrays(children, fields=list(kind), mask=null_mask(array))
+    if is_list(kind) and pa.types.is_struct(array.type):
+        array = _zipped(array)
     if is_list(kind) and is_list(array.type):
         values = conformed(array.flatten(), kind.value_type, cast)
         return pa.ListArray.from_arrays(offsets_of(array), values, mask=null_mask(array)).cast(kind)

@@ -149,8 +149,8 @@ class FileTarget(Target):
             logical.check_plain_integers(name, field)
             if field.float64 == "raw" or str(field.dtype).startswith(("datetime", "timedelta")):
                 notes.append(
-                    f"column {name!r} is stored as {'bytes' if field.float64 else 'int64'}; write a "
-                    "folder, whose manifest keeps the type"
+                    f"column {name!r} is stored as {'bytes' if field.float64 else 'int64'}; "
+                    "write a folder, whose manifest keeps the type"
                 )
         return notes
 
