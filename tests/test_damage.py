@@ -4,6 +4,7 @@ import gzip
 import random
 import struct
 import warnings
+import zlib
 
 import pytest
 from contract import SETTINGS, check_contract, iterate
@@ -305,3 +306,18 @@ def test_ignore_errors_reports_cut_text(store):
     members = gzip.compress(b"one\ntwo\nthr") + gzip.compress(b"ee\n")[:5]
     iterator = iter(ingest.TextLineDataset(store(members)).ignore_errors())
     assert (list(iterator), places(iterator.damage)) == ([b"one", b"two"], [(8, 3)])
+
+
+@recovering
+def test_a_cache_reports_the_damage_again(store, tmp_path, recover):
+    dataset = recover([store(flipped(framed(RECORDS), SIZE))]).cache(tmp_path / "cache")
+    for iterator in iter(dataset), iter(dataset):
+        assert (list(iterator), places(iterator.damage)) == (without(1), [(SIZE, SIZE)])
+
+
+def test_damage_at_the_end_of_a_block_reads_alike(store):
+    content = zlib.compressobj(0)
+    content = content.compress(b"not a record") + content.flush(zlib.Z_SYNC_FLUSH) + b"\xff"
+    errors = {str(until_error(iterate(skipping(store(content)), each))[1]) for each in SETTINGS}
+    assert len(errors) == 1
+    assert "ZLIB stream is damaged" in errors.pop()
