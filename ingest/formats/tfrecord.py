@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import zlib
 from dataclasses import dataclass
 from typing import Any
@@ -125,7 +126,9 @@ class RecordDecoder(Decoder):
 
     def _explain_header(self, header: bytes) -> str:
         if not self.blocks.offset:
-            start = self.blocks.peek(64)
+            with contextlib.suppress(DataLossError):  # the header's fault comes first
+                self.blocks.peek(64)
+            start = self.blocks.data[:64].tobytes()
             if start.startswith(b"version https://git-lfs"):
                 return "this is a Git LFS pointer, not the data; run `git lfs pull`"
             if len(start) > 1 and all(byte >= 32 or byte in b"\t\n\r" for byte in start):
