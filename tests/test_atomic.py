@@ -69,16 +69,15 @@ def test_http_is_refused(http):
 
 @pytest.mark.parametrize("scheme", ["", "file://"])
 def test_writers_in_one_folder_leave_each_other_alone(tmp_path, scheme):
-    first, second, dropped, kept = (AtomicFile(f"{scheme}{tmp_path}/{name}") for name in "abcd")
-    for file in first, second, kept:
+    first, second, dropped = (AtomicFile(f"{scheme}{tmp_path}/{name}") for name in "abc")
+    for file in first, second:
         file.write(b"data")
-    left = kept.keep()
     del dropped
     AtomicFile(f"{tmp_path}/e").discard()
     first.commit()
     second.commit()
     found = {str(path): path.read_bytes() for path in tmp_path.iterdir()}
-    assert found == dict.fromkeys([str(tmp_path / "a"), str(tmp_path / "b"), left], b"data")
+    assert found == dict.fromkeys([str(tmp_path / "a"), str(tmp_path / "b")], b"data")
 
 
 @posix_only

@@ -75,16 +75,6 @@ class AtomicFile:
         """Give up the file. After a commit, this does nothing."""
         self._discard()
 
-    def keep(self) -> str | None:
-        """Give up the file, but leave what a local one holds under a hidden name, and return it."""
-        if not (self.is_open and isinstance(self._draft, StagedFile)):
-            self.discard()
-            return None
-        with self._discarding_on_error():
-            path = self._draft.keep()
-        self._discard.detach()
-        return path
-
     @contextlib.contextmanager
     def _discarding_on_error(self) -> Iterator[None]:
         if not self.is_open:
@@ -134,14 +124,17 @@ def _start_draft(url: str, options: StorageOptions) -> _Draft:
         raise InvalidArgumentError(f"{redact(url)}: HTTP is read-only; write elsewhere")
     if "memory" in protocols:
         return _MemoryDraft(fs, path)
-    return _Upload(fs, path) if protocols & {"s3", "gs", "gcs"} else _Spool(fs, path)
+    if protocols & {"s3", "gs", "gcs"}:
+        # GCS charges nothing for an unfinished upload, and drops it by itself.
+        return _Upload(fs, path, needs_abort="s3" in protocols)
+    return _Spool(fs, path)
 
 
 class _Upload:
     """A multipart or resumable upload, which the store shows only once it is completed."""
 
-    def __init__(self, fs: Any, path: str) -> None:
-        self._fs, self._path = fs, path
+    def __init__(self, fs: Any, path: str, needs_abort: bool) -> None:
+        self._fs, self._path, self._needs_abort = fs, path, needs_abort
         self._file = fs.open(path, "wb", block_size=_PART_BYTES, autocommit=False)
         fs.transaction.files.remove(self._file)  # or it would live as long as the filesystem
 
@@ -158,10 +151,9 @@ class _Upload:
         self._fs.invalidate_cache(self._path)
 
     def discard(self) -> None:
-        try:
+        self._file.closed = True  # closing would send what is still buffered
+        if self._needs_abort:
             self._file.discard()
-        finally:
-            self._file.closed = True  # closing would send what is still buffered
 
 
 class _MemoryDraft:

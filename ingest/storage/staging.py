@@ -76,19 +76,9 @@ class StagedFile:
             self._is_prepared = True
 
     def commit(self) -> None:
-        self._rename(self._destination)
-
-    def keep(self) -> str:
-        """Move the file to a name that no sweep removes."""
-        self._flush()
-        kept = self.path.removesuffix(".tmp") + ".unfinished"
-        self._rename(kept)
-        return kept
-
-    def _rename(self, path: str) -> None:
         if sys.platform == "win32":  # an open file cannot be renamed there
             self._file.close()
-        os.replace(self.path, path)
+        os.replace(self.path, self._destination)
         self._file.close()
 
     def discard(self) -> None:
