@@ -89,7 +89,11 @@ def test_every_kind_of_element_comes_back_exactly(name, settings):
 
 def test_large_and_uneven_elements_cross_blocks(name):
     def element(index):
-        return {"ids": np.arange(index % 7 * 20_000), "text": b"x" * int(index), "index": index}
+        return {
+            "ids": np.arange(index % 7 * 20_000),
+            "text": b"x" * 2001 * int(index),
+            "index": index,
+        }
 
     dataset = Dataset.range(40).map(element).cache(name)
     expected = exact([element(index) for index in np.arange(40)])

@@ -64,7 +64,7 @@ def test_the_file_is_laid_out_as_documented(path):
 def test_the_index_finds_any_element(path):
     list(iterate(Dataset.range(100).cache(path), SETTINGS[3]))
     with CacheFile(str(path)) as cache:
-        assert cache.block_count > 9
+        assert cache.block_count > 2
         for index in 99, 0, 41:
             number = np.searchsorted(cache.splits, index, "right") - 1
             assert cache.block(number).rows()[index - cache.splits[number]] == index

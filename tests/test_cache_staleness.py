@@ -146,6 +146,18 @@ def test_an_added_source_file_is_seen(tmp_path, path, reader):
         assert list(read().cache(path, on_stale="rebuild")) == [b"x"] * count
 
 
+def test_a_mapped_array_counts_as_its_file(tmp_path, path):
+    def served(rows):
+        array = np.load(tmp_path / "array.npy", mmap_mode="r")[rows]
+        return plain(Dataset.from_tensor_slices(array).cache(path, on_stale="rebuild"))
+
+    np.save(tmp_path / "array.npy", [1, 2, 3])
+    os.utime(tmp_path / "array.npy", (1, 1))
+    assert [served(slice(2)), served(slice(1, 3))] == [[1, 2], [2, 3]]
+    np.save(tmp_path / "array.npy", [1, 2, 4])
+    assert served(slice(1, 3)) == [2, 4]
+
+
 def test_what_the_pipeline_itself_changes_does_not_count(path):
     calls, random = [], np.random.default_rng()
 

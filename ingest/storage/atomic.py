@@ -33,13 +33,14 @@ class _Draft(Protocol):
 class AtomicFile:
     """`commit` puts the file under its name. A `with` block commits unless it raises.
 
-    After an error, or if the object is dropped, nothing is left behind.
+    After an error, or if the object is dropped, nothing is left behind. Without `sync`, a local
+    file does not wait for the disk, so a power cut soon after the commit can damage it.
     """
 
-    def __init__(self, url: str, options: StorageOptions = None) -> None:
+    def __init__(self, url: str, options: StorageOptions = None, *, sync: bool = True) -> None:
         self.url = url
         with _naming_write_errors(url):
-            self._draft = _start_draft(url, options)
+            self._draft = _start_draft(url, options, sync)
         self._discard = weakref.finalize(self, _discard, self._draft, os.getpid())
 
     @property
@@ -113,13 +114,13 @@ def _naming_write_errors(url: str) -> Iterator[None]:
             ) from error
 
 
-def _start_draft(url: str, options: StorageOptions) -> _Draft:
+def _start_draft(url: str, options: StorageOptions, sync: bool) -> _Draft:
     if is_local(url):
-        return StagedFile(url)
+        return StagedFile(url, sync)
     fs, path = filesystem(url, options)
     protocols = {fs.protocol} if isinstance(fs.protocol, str) else set(fs.protocol)
     if "file" in protocols:
-        return StagedFile(path)
+        return StagedFile(path, sync)
     if protocols & {"http", "https"}:
         raise InvalidArgumentError(f"{redact(url)}: HTTP is read-only; write elsewhere")
     if "memory" in protocols:

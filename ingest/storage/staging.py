@@ -29,7 +29,8 @@ _next_sweep: dict[str, float] = {}
 class StagedFile:
     """A local file under a hidden name, which `commit` renames."""
 
-    def __init__(self, destination: str) -> None:
+    def __init__(self, destination: str, sync: bool) -> None:
+        self._sync = sync
         self._destination = os.path.realpath(destination)
         folder = os.path.dirname(self._destination)
         mode = _mode_to_keep(self._destination)
@@ -63,15 +64,15 @@ class StagedFile:
         while view:
             view = view[self._file.write(view) :]
         waiting = self._size - self._written_back
-        if sys.platform == "linux" and waiting >= _WRITE_BACK_BYTES:
+        if sys.platform == "linux" and self._sync and waiting >= _WRITE_BACK_BYTES:
             # This starts the disk on the new pages, so that the final sync has little to wait for.
             advice = os.POSIX_FADV_DONTNEED
             os.posix_fadvise(self._file.fileno(), self._written_back, waiting, advice)
             self._written_back = self._size
 
     def prepare(self) -> None:
-        if not self._is_prepared:
-            self._flush()
+        self._flush()
+        if self._sync and not self._is_prepared:
             os.fsync(self._file.fileno())
             self._is_prepared = True
 

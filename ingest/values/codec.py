@@ -20,6 +20,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from ingest.errors import FailedPreconditionError
 from ingest.values.columns import Column, Dense, Layout, Lists, Objects, Struct
+from ingest.values.compact import LARGE_STRING_BYTES
 from ingest.values.composite import RaggedTensor, SparseTensor
 from ingest.values.dtypes import Array, object_array
 from ingest.values.logical import Nullable, Text
@@ -110,11 +111,8 @@ class _Encoder:
             is_bytes = set(map(type, items)) == {bytes}
             column = Spans.of_bytes(items) if is_bytes else Objects(items)
             return self._tagged("object_array", column, list(array.shape))
-        start = self._size
-        padding = bytes(-array.nbytes % _ALIGNMENT)
-        if array.nbytes:
-            self.pieces += [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, padding]
-        self._size += array.nbytes + len(padding)
+        flat = np.ascontiguousarray(array).reshape(-1)
+        start = self._append([flat.view(np.uint8).data] if array.nbytes else [], array.nbytes)
         tag = "array" if isinstance(value, np.ndarray) else "scalar"
         return [tag, self._dtype(array.dtype), start, *array.shape]
 
@@ -149,8 +147,23 @@ class _Encoder:
             if places.size:
                 numbers, places[:, 0] = np.unique(places[:, 0], return_inverse=True)
                 names = [file_name(number) for number in numbers]
-            return self._tagged("Spans", column.packed()[0], column.lengths, places, *names)
+            data = self._strings(column)
+            return ["Spans", data, *map(self.tree, (column.lengths, places, *names))]
         return self._tagged("Objects", *column.rows())
+
+    def _strings(self, column: Spans) -> list[Any]:
+        """The strings end to end, as an array. Large `bytes` objects are borrowed, not copied."""
+        size = int(column.lengths.sum())
+        if not column.whole or size < LARGE_STRING_BYTES * len(column):
+            return self._array(column.packed()[0])
+        return ["array", "|u1", self._append(column.rows(), size), size]
+
+    def _append(self, pieces: list[Any], size: int) -> int:
+        """Add the bytes of one array, and return where they start."""
+        start, padding = self._size, bytes(-size % _ALIGNMENT)
+        self.pieces += [*pieces, padding] if padding else pieces
+        self._size += size + len(padding)
+        return start
 
 
 class _Decoder:

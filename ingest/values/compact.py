@@ -12,6 +12,8 @@ from ingest.values.columns import Column, Dense, Lists, Objects, Struct
 from ingest.values.composite import splits_of
 from ingest.values.spans import Spans
 
+LARGE_STRING_BYTES = 16 << 10
+
 
 def compact(column: Column) -> Column:
     """The same elements, in as few objects as their shapes allow."""
@@ -20,6 +22,16 @@ def compact(column: Column) -> Column:
     if isinstance(column, Objects) and len(column):
         return _column_of(column.items, column.is_shared)
     return column
+
+
+def with_large_strings_made(column: Column) -> Column:
+    """The same elements, with the `bytes` of large strings made now rather than when handed out."""
+    if isinstance(column, Struct):
+        return Struct(column.like, list(map(with_large_strings_made, column.columns)), len(column))
+    if isinstance(column, Lists):
+        return Lists(with_large_strings_made(column.values), column.splits, column.layout)
+    is_large = isinstance(column, Spans) and column.nbytes >= LARGE_STRING_BYTES * len(column)
+    return column.detach() if is_large else column
 
 
 def _column_of(items: Sequence[Any], is_shared: bool) -> Column:

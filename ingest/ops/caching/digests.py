@@ -25,12 +25,12 @@ from typing import Any
 import numpy as np
 from crc32c import crc32c
 
-from ingest.engine.describe import describe
 from ingest.engine.node import Node, Planned
 from ingest.engine.randomness import RandomStream
+from ingest.storage.files import stamp
 from ingest.storage.urls import redact
 from ingest.values import codec
-from ingest.values.columns import Column, Objects, Struct
+from ingest.values.columns import Column, Dense, Objects, Struct
 from ingest.values.composite import RaggedTensor, SparseTensor
 from ingest.values.specs import TensorShape
 
@@ -60,7 +60,7 @@ def digests_of(plan: Node) -> dict[str, str]:
 
 
 def is_library(value: Any) -> bool:
-    """Whether a module, class or function is installed code, which counts by its name alone."""
+    """Whether a module, class or function is installed code, whose globals are not followed."""
     if isinstance(value, types.FunctionType):
         return _is_installed(value.__code__.co_filename)
     name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
@@ -94,7 +94,10 @@ class _Walker:
 
     def _enter(self, path: str | None, value: Any, names: frozenset[str] = frozenset()) -> str:
         """Text for a part. With a path, it is recorded apart and its owner sees none of it."""
-        text = self._text(path, value, names)
+        try:
+            text = self._text(path, value, names)
+        except Exception:  # any object can be captured, and none may keep a cache from filling
+            text = type(value).__name__
         if path is None:
             return text
         self.digests[path] = digest_text(text)
@@ -146,6 +149,8 @@ class _Walker:
             return self._items([value.indices, value.values, value.dense_shape])
         if isinstance(value, Struct):
             return self._items([value.like, *value.columns])
+        if isinstance(value, Dense):
+            return self._data(value.array)
         if isinstance(value, Objects):
             return self._items(value.items)
         if isinstance(value, Column):
@@ -174,14 +179,21 @@ class _Walker:
             if path:
                 return self.enter_plan(f"{path}.", plan)
             return self._items([node.parameters(tuning=False) for node in plan.walk()])
-        if isinstance(value, types.FunctionType) and not is_library(value):
+        if isinstance(value, types.FunctionType):
             return self._text(None, value.__code__)
         if isinstance(value, (types.ModuleType, type, np.ufunc, types.BuiltinFunctionType)):
             return value.__name__
-        return describe(value) if isinstance(value, types.FunctionType) else type(value).__name__
+        return type(value).__name__
 
 
-def _sum(array: Any) -> int:
+def _sum(array: Any) -> object:
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, np.memmap) and owner.mode == "r" and owner.filename:
+        # It can be far larger than what a pass reads of it, so it counts as its file does.
+        start = owner.offset + array.ctypes.data - owner.ctypes.data
+        return stamp(os.fspath(owner.filename), None), start, array.strides
     checksum, step = 0, max(1, _SLAB_BYTES * len(array) // max(array.nbytes, 1))
     for start in range(0, len(array) if array.nbytes else 0, step):
         slab = np.ascontiguousarray(array[start : start + step])
@@ -191,7 +203,7 @@ def _sum(array: Any) -> int:
 
 def _parts(value: Any, names: frozenset[str]) -> list[tuple[str, Any, frozenset[str]]]:
     """What a value depends on: each part's name, the part, and the names that its user mentions."""
-    if isinstance(value, types.FunctionType) and not is_library(value):
+    if isinstance(value, types.FunctionType):
         names = frozenset(name for code in _codes(value.__code__) for name in code.co_names)
         return [(name, part, names) for name, part in _captured(value)]
     return [(name, part, names) for name, part in _attributes(value, names).items()]
@@ -266,6 +278,6 @@ def _captured(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
         except ValueError:  # not assigned yet
             continue
         yield name, contents
-    for name in _global_names(function.__code__):
+    for name in [] if is_library(function) else _global_names(function.__code__):
         if name in function.__globals__:
             yield name, function.__globals__[name]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import MutableMapping
+from collections.abc import MutableMapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,9 +20,10 @@ from ingest.errors import FailedPreconditionError
 from ingest.formats.cache_file import Lineage
 from ingest.ops.caching.stores import DamageList, Draft, Finished, Store
 from ingest.values.columns import Column, Objects, concat
-from ingest.values.compact import compact
+from ingest.values.compact import compact, with_large_strings_made
 
-_BLOCK_BYTES = 2 << 20
+_BLOCK_BYTES = 4 << 20
+_WRITES_AHEAD = 2
 _BLOCK_ROWS = 1 << 18
 _MAX_PARTS = 1024
 
@@ -71,14 +72,18 @@ class Serving(Reader):
         return block.slice(skipped, len(block)) if skipped else block
 
     def _next_block(self) -> Column:
-        blocks = self._finished.blocks
         first = self._number + len(self._coming)
         for number in range(first, min(self._number + self._window, len(self._splits) - 1)):
-            self._coming.append(self._workers.submit(blocks.block, number))
+            self._coming.append(self._workers.submit(self._load, number))
         if self._finished.threads:
             self._window = min(self._window + 2, self._finished.threads + 2)
-        block: Column = result_of(self._coming[0]) if self._coming else blocks.block(self._number)
+        block: Column = result_of(self._coming[0]) if self._coming else self._load(self._number)
         return block
+
+    def _load(self, number: int) -> Column:
+        block = self._finished.blocks.block(number)
+        # Copying is quickest now, while the block is still in this core's cache.
+        return with_large_strings_made(block) if self._finished.threads else block
 
     def _pass_block(self) -> None:
         self._number += 1
@@ -103,36 +108,60 @@ class Serving(Reader):
 
 
 class _Gatherer:
-    """Cuts and joins chunks into the blocks of a draft."""
+    """Cuts and joins chunks into blocks, which a thread adds to a draft."""
 
     def __init__(self, draft: Draft, block_bytes: int) -> None:
         self.draft, self._block_bytes = draft, block_bytes
         self._parts: list[Column] = []
         self._bytes = 0
+        self._writer = Workers(1)
+        self._writes: deque[Future[None]] = deque()
 
     def add(self, chunk: Column) -> Column:
         """Returns the chunk to hand on, which its receiver cannot use to change the cache."""
         chunk = compact(chunk)
         size = max(chunk.nbytes, len(chunk) * self._block_bytes // _BLOCK_ROWS)
-        is_block = 8 * size >= self._block_bytes
-        if self.draft.keeps_blocks or not is_block:
-            chunk = chunk.detach().shared()
-        if is_block:
-            self.flush()
+        # A small chunk may be all that keeps a large block of its file in memory.
+        must_detach = self.draft.keeps_blocks or 16 * size < self._block_bytes
+        chunk = (chunk.detach() if must_detach else with_large_strings_made(chunk)).shared()
+        if 2 * size >= self._block_bytes:
+            self._flush()
             step = -(-len(chunk) // max(1, size // self._block_bytes))
             for start in range(0, len(chunk), step):
-                self.draft.add(chunk.slice(start, min(start + step, len(chunk))))
+                self._write(chunk.slice(start, min(start + step, len(chunk))))
         else:
             self._parts.append(chunk)
             self._bytes += size
             if self._bytes >= self._block_bytes or len(self._parts) >= _MAX_PARTS:
-                self.flush()
+                self._flush()
         return chunk
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         parts, self._parts, self._bytes = self._parts, [], 0
         if parts:
-            self.draft.add(compact(concat(parts)))
+            self._write(*parts)
+
+    def _write(self, *parts: Column) -> None:
+        self._wait(_WRITES_AHEAD - 1)
+        self._writes.append(self._writer.submit(self._add_block, parts))
+
+    def _add_block(self, parts: Sequence[Column]) -> None:
+        self.draft.add(compact(concat(parts)))
+
+    def _wait(self, unfinished: int) -> None:
+        while len(self._writes) > unfinished:
+            result_of(self._writes.popleft())
+
+    def finish(self, damage: DamageList) -> None:
+        self._wait(0)
+        self._writer.close()
+        if self._parts:
+            self._add_block(self._parts)
+        self.draft.finish(damage)
+
+    def abandon(self) -> None:
+        self._writer.close()
+        self.draft.discard()
 
 
 class Filling(Reader):
@@ -147,7 +176,7 @@ class Filling(Reader):
         self._store, self._context, self._start = store, context, place
         self._rows = place.rows if place.upstream else 0
         self._is_whole = place.is_whole
-        block_bytes = min(_BLOCK_BYTES, 2 * context.settings.block_bytes)
+        block_bytes = min(_BLOCK_BYTES, 4 * context.settings.block_bytes)
         self._gatherer = draft and _Gatherer(draft, block_bytes)
         self._damage: DamageList = []
         self._error: Exception | None = None
@@ -206,11 +235,11 @@ class Filling(Reader):
             return
         self._store.promised = None
         try:
-            gatherer.flush()
-            gatherer.draft.finish(self._damage)
-        except Exception as error:
-            gatherer.draft.discard()
-            keep_fatal(error)
+            gatherer.finish(self._damage)
+        except BaseException as error:
+            gatherer.abandon()
+            if isinstance(error, Exception):
+                keep_fatal(error)
             raise
         publication = _waiting(self._context)[self._store.key] = _Publication(gatherer.draft)
         self._context.on_delivery(publication)
@@ -218,7 +247,7 @@ class Filling(Reader):
     def _abandon(self) -> None:
         gatherer, self._gatherer = self._gatherer, None
         if gatherer:
-            gatherer.draft.discard()
+            gatherer.abandon()
 
     def state(self) -> Any:
         if self._rows < self._start.rows:

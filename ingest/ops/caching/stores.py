@@ -175,11 +175,14 @@ def locate(url: str, options: StorageOptions) -> str:
 
 
 def finished_of(cache: CacheFile) -> Finished:
-    threads = 1 if is_local(cache.url) else 8
+    threads = 2 if is_local(cache.url) else 8
     return Finished(cache, cache.contents.lineage, cache.contents.damage, threads)
 
 
 class FileStore(Store):
+    # A cache can be made again and its checksums show any damage, so it skips the slow sync.
+    is_only_copy = False
+
     def __init__(
         self,
         plan: Node,
@@ -282,6 +285,8 @@ class FileStore(Store):
 class SavedStore(FileStore):
     """Written whenever it is asked for, over any earlier cache but over no other file."""
 
+    is_only_copy = True
+
     def open_file(self, context: Context) -> None:
         try:
             CacheFile(locate(self.url, self.options), self.options).close()
@@ -294,7 +299,7 @@ class _FileDraft(Draft):
         self._store, self._inherited, self._lineage = store, inherited, lineage
         self._recorder = origin.OriginRecorder(store.plan, inherited)
         options = store.options or inherited
-        self._file = AtomicFile(locate(store.url, options), options)
+        self._file = AtomicFile(locate(store.url, options), options, sync=store.is_only_copy)
         self._writer = CacheWriter(self._file, store.compress)
         self._first_spec: Any = None
         self._publishing = threading.Lock()
