@@ -82,6 +82,6 @@ class _FixedLengthDecoder(Decoder):
 
     def _check_size(self) -> None:
         """Refuse a wrong record size before it gives a misaligned record."""
-        size = self.file.size if self.compression == PLAIN else 0  # a pipe says 0 too
-        if size and (cause := self._layout.misfit(size)):
+        size = self.file.opened_size if self.compression == PLAIN else None
+        if size is not None and (cause := self._layout.misfit(size)):
             raise InvalidArgumentError(f"{self.file.name}: {cause}")

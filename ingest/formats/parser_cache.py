@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ingest.formats.example import Parser
 
+Kind = TypeVar("Kind", bound=Parser)
 _MOST_NAME_SETS, _MOST_VARIANTS = 256, 16
-_parsers: dict[Any, tuple[tuple[Any, Parser], ...]] = {}
+_parsers: dict[Any, tuple[tuple[Any, Any], ...]] = {}
 
 
-def parser_for(kind: Callable[..., Parser], *features: Any) -> Parser:
+def parser_for(kind: Callable[..., Kind], *features: Any) -> Kind:
     """`kind(*features)`, or the parser that equal features gave before."""
     try:
         key = kind, *(features[-1] or ())
         variants = _parsers.get(key, ())
         for known, parser in variants:
             if known == features:
-                return parser
+                return parser  # type: ignore[no-any-return]
     except (TypeError, ValueError):  # not features at all, or an array where a list was
         key, variants = (kind, *features[-1]) if isinstance(features[-1], Mapping) else (), ()
     parser = kind(*features)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ingest.engine.context import Context
-from ingest.engine.node import TUNING, UNLIMITED, Learn, Reader, Unary
+from ingest.engine.node import HIDDEN, TUNING, UNLIMITED, Learn, Node, Reader, Unary
 from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
 from ingest.formats.example import Parser, records_in
 from ingest.ops.inference import Inference
-from ingest.values.columns import Column, Objects
+from ingest.ops.parse_functions import ParseFunction, recognise
+from ingest.values.columns import Column, Lists, Objects, Struct
+from ingest.values.spans import Spans
 from ingest.values.specs import TensorSpec
 from ingest.values.structure import map_structure
 
@@ -48,7 +52,7 @@ class Parse(Unary):
             self.input,
             context,
             state,
-            _Parsing(parser).parse,
+            _Backoff(functools.partial(self._work, parser)).run,
             threads=context.settings.cores,
             user_code=False,
             align=self.align or 1,
@@ -59,16 +63,56 @@ class Parse(Unary):
         features = self.features
         return features.parser(context) if isinstance(features, Inference) else features
 
+    def _work(self, parser: Parser | None, chunk: Column) -> Outcome:
+        return parse_chunk(parser, chunk)
 
-class _Parsing:
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ParseInMap(Parse):
+    """A map whose function only parses. `call` runs that on chunks that are not plain records."""
+
+    function: ParseFunction = field(metadata=HIDDEN)
+    call: Callable[[Column], Outcome] = field(metadata=HIDDEN)
+
+    @classmethod
+    def of(cls, source: Node, function: Any, call: Callable[[Column], Outcome]) -> Node | None:
+        found = recognise(function)
+        return found and cls(source, found.parser, function=found, call=call)
+
+    def spec(self, learn: Learn) -> Any:
+        return learn(self)
+
+    def _work(self, parser: Parser | None, chunk: Column) -> Outcome:
+        is_batched = isinstance(chunk, Lists) and isinstance(chunk.values, Spans)
+        if not (self.function.takes_batches if is_batched else isinstance(chunk, Spans)):
+            return self.call(chunk)
+        parsed, used, error = parse_chunk(parser, chunk)
+        parsed = self._arranged(parsed)
+        # A ragged feature of one record is a plain array, and is batched like one.
+        if not is_batched and any(type(spec) is not TensorSpec for spec in self._specs):
+            parsed = Objects(parsed.rows())
+        return Outcome(parsed, used, error)
+
+    @functools.cached_property
+    def _specs(self) -> list[Any]:
+        return list(self.function.parser.spec().values())
+
+    def _arranged(self, parsed: Any) -> Column:
+        if isinstance(parsed, Lists):
+            return Lists(self._arranged(parsed.values), parsed.splits)
+        columns = dict(zip(parsed.like, parsed.columns, strict=True))
+        return Struct.of(map_structure(columns.get, self.function.arrangement), len(parsed))
+
+
+class _Backoff:
     """Takes fewer rows at a time after an error, which wastes the work on the rows behind it."""
 
-    def __init__(self, parser: Parser | None) -> None:
-        self._parser, self._rows = parser, UNLIMITED
+    def __init__(self, work: Callable[[Column], Outcome]) -> None:
+        self._work, self._rows = work, UNLIMITED
 
-    def parse(self, chunk: Column) -> Outcome:
+    def run(self, chunk: Column) -> Outcome:
         rows = self._rows
-        outcome = parse_chunk(self._parser, chunk.slice(0, rows) if rows < len(chunk) else chunk)
+        outcome = self._work(chunk.slice(0, rows) if rows < len(chunk) else chunk)
         self._rows = 2 * outcome.used + 16 if outcome.error else max(rows, 4 * outcome.used)
         return outcome
 

@@ -11,6 +11,7 @@ from ingest.formats.example import ExampleParser, Parser, SequenceParser
 from ingest.formats.features import Features
 from ingest.formats.parser_cache import parser_for
 from ingest.ops.parse import parse_chunk
+from ingest.ops.parse_functions import PARSE_FUNCTIONS
 from ingest.ops.visiting import Visit, current
 from ingest.values.spans import Spans
 
@@ -61,6 +62,9 @@ def parse_single_sequence_example(
     """The context and the feature lists of one serialized SequenceExample."""
     _require_scalar(serialized, "parse_sequence_example")
     return parse_sequence_example(serialized, context_features, sequence_features, example_name)[:2]
+
+
+PARSE_FUNCTIONS.update({parse_example: True, parse_single_example: False})
 
 
 def _is_scalar(serialized: Any) -> bool:

@@ -4,6 +4,9 @@ from ingest import FixedLenFeature as FixedLenFeature
 from ingest import FixedLenSequenceFeature as FixedLenSequenceFeature
 from ingest import RaggedFeature as RaggedFeature
 from ingest import SparseFeature as SparseFeature
+from ingest import TFRecordCompressionType as TFRecordCompressionType
+from ingest import TFRecordOptions as TFRecordOptions
+from ingest import TFRecordWriter as TFRecordWriter
 from ingest import VarLenFeature as VarLenFeature
 from ingest import decode_image as decode_image
 from ingest import decode_jpeg as decode_jpeg

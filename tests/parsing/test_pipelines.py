@@ -93,8 +93,8 @@ def test_map_gives_what_parse_gives(path):
     singles = TFRecordDataset(path).parse(EVERY_KIND)
     batches = TFRecordDataset(path).batch(3).parse(EVERY_KIND)
 
-    def parse(serialized):
-        return ingest.parse_example(serialized, EVERY_KIND)
+    def parse(serialized):  # the copy makes it more than a parse, which would be rewritten
+        return ingest.parse_example(serialized, EVERY_KIND.copy())
 
     check_contract(lambda: TFRecordDataset(path).map(parse), plain(singles))
     check_contract(lambda: TFRecordDataset(path).batch(3).map(parse, 2), plain(batches))
@@ -144,13 +144,14 @@ def faulty(tmp_path):
 
 
 def parse_number(serialized):
-    return ingest.parse_example(serialized, NUMBER)
+    return ingest.parse_example(serialized, NUMBER.copy())
 
 
 @pytest.mark.parametrize(
     "pipeline",
     [
         lambda records: records.parse(NUMBER),
+        lambda records: records.batch(4).map(lambda batch: ingest.parse_example(batch, NUMBER)),
         lambda records: records.shuffle(25, seed=0).parse(NUMBER).batch(4),
         lambda records: records.shuffle(25, seed=0).batch(4).prefetch(1).parse(NUMBER),
         lambda records: records.shuffle(25, seed=0).map(parse_number),

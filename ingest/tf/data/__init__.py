@@ -3,8 +3,10 @@
 from ingest import AUTOTUNE as AUTOTUNE
 from ingest import Dataset as Dataset
 from ingest import FixedLengthRecordDataset as FixedLengthRecordDataset
+from ingest import Options as Options
 from ingest import TextLineDataset as TextLineDataset
 from ingest import TFRecordDataset as TFRecordDataset
+from ingest.dataset.options import ThreadingOptions as ThreadingOptions
 from ingest.engine.iterator import DatasetIterator
 from ingest.tf.data import experimental as experimental
 from ingest.tf.data.experimental import INFINITE_CARDINALITY as INFINITE_CARDINALITY

@@ -9,6 +9,13 @@ from typing import Any, TypeAlias
 from ingest import AUTOTUNE as AUTOTUNE
 from ingest import CsvDataset as CsvDataset
 from ingest import Dataset
+from ingest.dataset.options import AutoShardPolicy as AutoShardPolicy
+from ingest.dataset.options import AutotuneOptions as AutotuneOptions
+from ingest.dataset.options import DistributeOptions as DistributeOptions
+from ingest.dataset.options import ExternalStatePolicy as ExternalStatePolicy
+from ingest.dataset.options import OptimizationOptions as OptimizationOptions
+from ingest.dataset.options import ThreadingOptions as ThreadingOptions
+from ingest.dataset.transformations import assert_cardinality as assert_cardinality
 from ingest.engine.node import INFINITE, UNKNOWN
 from ingest.tf.missing import missing_names
 
@@ -21,6 +28,9 @@ def _applying(method: str) -> Callable[..., Transformation]:
 
 INFINITE_CARDINALITY, UNKNOWN_CARDINALITY = INFINITE, UNKNOWN
 Counter, RandomDataset, cardinality = Dataset.counter, Dataset.random, Dataset.cardinality
+choose_from_datasets = Dataset.choose_from_datasets
+sample_from_datasets = Dataset.sample_from_datasets
+get_single_element, save, load = Dataset.get_single_element, Dataset.save, Dataset.load
 
 bucket_by_sequence_length = _applying("bucket_by_sequence_length")
 dense_to_ragged_batch = _applying("ragged_batch")
@@ -30,6 +40,7 @@ group_by_window = _applying("group_by_window")
 ignore_errors = _applying("ignore_errors")
 rejection_resample = _applying("rejection_resample")
 scan = _applying("scan")
+snapshot = _applying("snapshot")
 take_while = _applying("take_while")
 unbatch = _applying("unbatch")
 unique = _applying("unique")
