@@ -121,6 +121,19 @@ def test_learning_a_spec_uses_up_nothing():
         list(generated)
 
 
+def test_learning_a_spec_fills_no_cache(tmp_path):
+    dataset = R(1).cache(tmp_path / "cache").map(lambda x: x)
+    assert dataset.element_spec == TensorSpec([], "int64")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_concatenating_in_a_loop():
+    dataset = R(0)
+    for n in range(1500):
+        dataset = dataset.concatenate(R(1)) if n % 2 else R(1).concatenate(dataset)
+    assert len(list(dataset)) == 1500
+
+
 def test_specs_of_windows_and_of_uneven_batches():
     scalar = TensorSpec([], "int64")
     assert R(4).enumerate().window(2).element_spec == (DatasetSpec(scalar),) * 2

@@ -48,9 +48,12 @@ class Combining(DatasetBase):
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
         """These elements, and then those of `dataset`, which has the same structure and dtypes."""
         # Kept flat, so that concatenating in a loop makes no deep plan.
-        ours = self._plan.parts if isinstance(self._plan, Concatenate) else (self._plan,)
-        _, added = _alike([dataset_of(ours[0]), dataset])
-        return dataset_of(Concatenate((*ours, added)))
+        ours, theirs = (
+            plan.parts if isinstance(plan, Concatenate) else (plan,)
+            for plan in (self._plan, plan_of(dataset, "dataset"))
+        )
+        _alike([dataset_of(ours[0]), dataset_of(theirs[0])])
+        return dataset_of(Concatenate(ours + theirs))
 
     @staticmethod
     def choose_from_datasets(

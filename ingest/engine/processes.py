@@ -36,7 +36,7 @@ class _Worker:
     def __init__(self) -> None:
         self.connection, theirs = Pipe()
         with theirs:
-            command = [sys.executable, "-u", "-c", _BOOT, str(theirs.fileno()), *map(str, sys.path)]
+            command = [sys.executable, "-uPc", _BOOT, str(theirs.fileno()), *map(str, sys.path)]
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
             )

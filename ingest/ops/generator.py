@@ -151,7 +151,7 @@ class _GeneratorReader(Reader):
                 if time.perf_counter() - start > CHUNK_SECONDS:
                     break
         except Exception as error:
-            self._failure = error, -1
+            self._failure, self._items = (error, -1), iter(())
         chunk = Objects(elements)
         self._count += len(chunk)
         self._pace.record(len(chunk), chunk.nbytes, time.perf_counter() - start)

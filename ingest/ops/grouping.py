@@ -205,7 +205,7 @@ class Buckets(_Grouping):
         if self.drop_remainder and len(rows) < self.size(key):
             return []
         if self.padding is None:
-            return [rows.stack()]
+            return [rows.shared().stack()]
         padding = self.padding
         if self.pad_to_boundary:
             if key == len(self.boundaries):

@@ -54,24 +54,21 @@ class Window(Stepped):
 
     def step(self, source: Cursor, state: tuple[Column | None, int], demand: int) -> Step:
         held, gap = state
+        if gap:
+            dropped = source.read(min(gap + demand, UNLIMITED), at_most=gap)
+            return None if dropped is None else Objects([]), (None, gap - len(dropped or ()))
         have = len(held or ())
-        missing = max(gap + self.span - have, 0)
+        missing = max(self.span - have, 0)
         found = source.fill(missing, min(missing + (demand - 1) * self.shift, UNLIMITED))
-        if found < missing and source.failing:
-            count = 0
-        else:
-            count = self._count(have + found - gap, whole=found >= missing or self.drop_remainder)
-            most = _MAX_WINDOWS if self.stride == 1 else _MAX_COPIED_ROWS // self.size + 1
-            count = min(count, most, _MAX_WINDOWS)
-            found = min(found, max(missing + (count - 1) * self.shift, 0)) if count else found
-        if found > gap:
-            taken = source.take(found).slice(gap, found)
+        is_last = found < missing and not source.failing
+        count = self._count(have + found, whole=self.drop_remainder or not is_last)
+        most = _MAX_WINDOWS if self.stride == 1 else _MAX_COPIED_ROWS // self.size + 1
+        count = min(count, most, _MAX_WINDOWS)
+        if needed := min(found, missing + max(count - 1, 0) * self.shift):
+            taken = source.take(needed)
             held = concat([held, taken]) if held else taken.detach()
-        elif found:
-            source.take(found)
-        gap = max(gap - found, 0)
         if not count or held is None:
-            return source.take_error(), (held, gap)
+            return source.take_error(), (held, 0)
         start = count * self.shift
         after = (
             (held.slice(start, len(held)), 0) if start < len(held) else (None, start - len(held))

@@ -57,7 +57,10 @@ class Uneven(NamedTuple):
             kinds = {(array.dtype, array.ndim) for array in column.items}
             if len(kinds) > 1:
                 found = sorted(f"{dtype_name(dtype)} of rank {rank}" for dtype, rank in kinds)
-                raise InvalidArgumentError(f"cannot batch {' with '.join(found)}")
+                raise InvalidArgumentError(
+                    f"cannot batch {' with '.join(found)}; if these come from lists that may be "
+                    "empty, make them arrays of one dtype"
+                )
             shapes = np.array([array.shape for array in column.items], np.int64)
             return cls(np.concatenate(column.items, axis=None), shapes)
         array = _stacked(column)

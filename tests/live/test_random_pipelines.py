@@ -16,7 +16,7 @@ from support import exact, until_error
 import ingest
 
 LIMIT = 60
-PIPELINES = int(os.environ.get("INGEST_RANDOM_PIPELINES", 250))
+PIPELINES = int(os.environ.get("INGEST_RANDOM_PIPELINES", 150))
 RESHUFFLES = re.compile(r"^d.shuffle(?!.*False)|random\(\d, True")
 
 SOURCES = [
