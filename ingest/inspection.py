@@ -47,16 +47,13 @@ def record_chunks(
 
 
 def survey_files(
-    files: Paths,
-    storage_options: StorageOptions = None,
-    max_records: int | None = None,
-    on_records: Callable[[int], None] = lambda count: None,
+    files: Paths, storage_options: StorageOptions = None, max_records: int | None = None
 ) -> Schema:
-    """The schema of `files`, found on all cores. `on_records` is told of progress."""
-    return survey_chunks(record_chunks(files, storage_options, max_records), on_records)
+    return survey_chunks(record_chunks(files, storage_options, max_records), lambda count: None)
 
 
 def survey_chunks(chunks: Iterable[Spans], on_records: Callable[[int], None]) -> Schema:
+    """The schema of `chunks`, found on all cores. `on_records` is told of progress."""
     idle = [Survey() for _ in range(usable_cores())]
     busy: deque[tuple[Survey, Future[None]]] = deque()
     foreign_place = None
