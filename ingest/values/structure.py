@@ -46,16 +46,18 @@ def same_container(first: Any, second: Any) -> bool:
 def transpose(containers: Sequence[Any]) -> list[Sequence[Any]]:
     """For each child of the first container, that child of every container."""
     first = containers[0]
-    for other in containers:
-        if not same_container(first, other):
-            raise InvalidArgumentError(f"structures differ: {outline(first)} and {outline(other)}")
-    if isinstance(first, dict):
-        keys = list(first)
-        containers = [
-            other.values() if list(other) == keys else [other[key] for key in keys]
-            for other in containers
-        ]
-    return list(zip(*containers, strict=True))
+    is_dict = isinstance(first, dict)
+    # Containers are nearly always alike, which shows without a Python call for each.
+    layouts = map(tuple if is_dict else len, containers)
+    if len(set(map(type, containers))) > 1 or len(set(layouts)) > 1:
+        for other in containers:
+            if not same_container(first, other):
+                raise InvalidArgumentError(
+                    f"structures differ: {outline(first)} and {outline(other)}"
+                )
+        if is_dict:
+            containers = [{key: other[key] for key in first} for other in containers]
+    return list(zip(*(map(dict.values, containers) if is_dict else containers), strict=True))
 
 
 def map_structure(function: Callable[..., Any], first: Any, *others: Any) -> Any:
