@@ -136,9 +136,15 @@ def test_types(load, cells, expected):
 
 def test_a_column_that_turns_to_text_late(load):
     content = "id,n\n" + "12345678,1\n" * 500_000 + "1,n/a\n"
-    with pytest.warns(UserWarning, match="'n' stays text because of 'n/a'.*--null"):
+    with pytest.warns(UserWarning, match="'n' stays text because 'n/a'.*--null"):
         assert load(content)["n"][-2:] == ["1", "n/a"]
     assert load("id,n\n1,1\n1,n/a\n", nulls=["n/a"])["n"] == [1, None]
+
+
+@pytest.mark.parametrize("cell", ["$5", "5 €", "12%", "(0.25)", "0.25-"])
+def test_amounts_stay_text_and_are_reported(load, cell):
+    with pytest.warns(UserWarning, match="'a' stays text"):
+        assert load(f"a\n{cell}\n")["a"] == [cell]
 
 
 def test_quoted_line_ends_across_blocks(load):

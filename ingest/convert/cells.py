@@ -34,6 +34,7 @@ _FORMS = {
     _BOOLEAN: r"^(?i:true|false)$",
     _BYTES: rf"^{BASE64_PREFIX}([A-Za-z0-9+/]{{4}})*([A-Za-z0-9+/]{{2}}[A-Za-z0-9+/=]=)?$",
 }
+_AMOUNT = rf"^\(?{_MINUS}?(\p{{Sc}} ?)?\d[\d.,]*([eE][+-]?\d+)?-?\)?\p{{Zs}}?[\p{{Sc}}%]?$"
 _LOOKS_NUMERIC = rf"^{_MINUS}?\d[\d.,]*([eE][+-]?\d+)?$"
 
 
@@ -54,7 +55,7 @@ class Evidence:
 
     forms: set[str] = field(default_factory=lambda: set(_FORMS))
     filled: int = 0
-    numeric: int = 0
+    numeric: int = 0  # also amounts such as $5 and (5)
     marked: str | None = None  # a number with a point or a comma
     odd: str | None = None  # the first cell that is no number
 
@@ -79,9 +80,8 @@ class Evidence:
             self.numeric += len(values)
             self.marked = self.marked or _first(values, pc.match_substring_regex(values, "[.,]"))
         else:
-            numeric = looks_numeric(values)
-            self.numeric += numeric.true_count
-            self.odd = self.odd or _first(values, pc.invert(numeric))
+            self.numeric += pc.match_substring_regex(values, _AMOUNT).true_count
+            self.odd = self.odd or _first(values, pc.invert(looks_numeric(values)))
 
     def __add__(self, other: Evidence) -> Evidence:
         return Evidence(

@@ -57,10 +57,9 @@ def convert(
     `destination_format` for --from and --to. What was left out or escaped is told by warnings.
     """
     asked, url = Options(**options), as_url(destination)
-    is_single = isinstance(source, (str, bytes, os.PathLike))
-    names = [as_url(name) for name in ([source] if is_single else source)]  # type: ignore[arg-type,list-item,union-attr]
+    given = [source] if isinstance(source, (str, bytes, os.PathLike)) else source
     notes: dict[str, None] = {}
-    with _with_standard_input(names, asked) as names:
+    with _with_standard_input(list(map(as_url, given)), asked) as names:
         result = _Conversion(url, asked, _Phases(runner, progress), notes).run(names)
     for note in notes:
         warnings.warn(note, stacklevel=2)

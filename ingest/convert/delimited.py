@@ -99,8 +99,8 @@ class CsvSource(TableSource):
             types[name], self._marks[name] = infer_type(name, evidence, mark, delimiter)
             if not asked and evidence.odd and 2 * evidence.numeric >= evidence.filled:
                 self.notes.append(
-                    f"column {name!r} stays text because of {evidence.odd[:40]!r}; if that means "
-                    "no value, give it with --null"
+                    f"column {name!r} stays text because {evidence.odd[:40]!r} is no plain number; "
+                    "if it means no value, give it with --null"
                 )
         self.choose_columns(pa.schema(types))
 

@@ -8,7 +8,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ingest.convert.options import Options
 from ingest.convert.tables import refuse_repeats
@@ -39,7 +39,7 @@ class _Row(NamedTuple):
 
 def _rows(lines: list[str], start: int, delimiter: str, quotes: bool) -> list[_Row]:
     """The rows that are not blank, from the line at index `start` on."""
-    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
     reader = csv.reader(lines[start:], delimiter=delimiter, quoting=quoting, skipinitialspace=True)
     rows, before = [], start
     with contextlib.suppress(csv.Error):  # a very long cell only ends the sample

@@ -60,8 +60,8 @@ class RecordSink(Sink):
     def __init__(self, source: Source, options: Options) -> None:
         super().__init__(source, options)
         self.compression = stream_compression(options)
-        self._logical_schema = source.manifest and source.manifest.schema
-        self.metadata = source.manifest and source.manifest.metadata
+        self._logical_schema = source.manifest.schema if source.manifest else None
+        self.metadata = source.manifest.metadata if source.manifest else None
 
     def records(self, batch: Batch) -> tuple[Spans, logical.Schema | None]:
         return batch, self._logical_schema
@@ -71,7 +71,7 @@ class RecordSink(Sink):
         return Encoded(*frame_records(records), schema)
 
     def ends(self, rows: Encoded) -> Array:
-        return rows.splits[1:] - rows.splits[0]
+        return rows.splits[1:] - int(rows.splits[0])
 
     def open(self, output: Output) -> Writer:
         return _RecordWriter(output, self.options)

@@ -95,7 +95,7 @@ def as_json(array: Any) -> Any:
             "[", pc.binary_join(pa.ListArray.from_arrays(offsets_of(array), items), ","), "]"
         )
     elif pa.types.is_struct(kind):
-        pieces = []
+        pieces: list[Any] = []
         for field, child in zip(kind, array.flatten(), strict=True):
             key = json.dumps(field.name, ensure_ascii=False)
             pieces += [f"{',' * bool(pieces)}{key}:", as_json(child).fill_null("null")]

@@ -47,7 +47,7 @@ class Sink(ABC):
 
     def ends(self, rows: Any) -> Array:
         """After each of the encoded rows, how many bytes they have taken before compression."""
-        return np.arange(1, len(rows) + 1) * rows.nbytes // len(rows)
+        return np.arange(1, len(rows) + 1) * int(rows.nbytes) // len(rows)
 
     @abstractmethod
     def open(self, output: Output) -> Writer: ...
