@@ -239,7 +239,7 @@ def test_csv_rows_and_errors(tensorflow, tmp_path):
     path.write_bytes("".join(lines).encode())
     for defaults, options in [
         (lambda tf: [tf.int32, [0.25], ["none"]], {"na_value": "NA"}),
-        (lambda tf: [np.int64([8]), tf.float64, tf.string], {"header": True}),
+        (lambda tf: [tf.constant([8], tf.int64), tf.float64, tf.string], {"header": True}),
         (lambda tf: [[0.5]], {"select_cols": [1]}),
         (lambda tf: [[""], [""]], {"exclude_cols": [1]}),
     ]:
