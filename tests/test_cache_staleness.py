@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import shutil
 import types
 import warnings
 
@@ -144,6 +145,18 @@ def test_an_added_source_file_is_seen(tmp_path, path, reader):
     for count in 1, 2:
         write_records(tmp_path / f"part-{count}", [b"x"])
         assert list(read().cache(path, on_stale="rebuild")) == [b"x"] * count
+
+
+@pytest.mark.parametrize("kind", ["saved", "corpus"])
+def test_a_rewritten_directory_is_seen(tmp_path, path, kind):
+    folder = tmp_path / kind
+    for count in 2, 9:
+        shutil.rmtree(folder, ignore_errors=True)
+        data = Dataset.from_tensor_slices({"x": np.arange(count)})
+        data.save(f"{folder}/") if kind == "saved" else data.write(folder)
+        read = Dataset.load if kind == "saved" else ingest.read
+        assert plain(read(folder).cache(path, on_stale="rebuild")) == plain(data)
+        assert plain(read(folder).cache(path, on_stale="error")) == plain(data)
 
 
 def test_a_mapped_array_counts_as_its_file(tmp_path, path):

@@ -124,7 +124,7 @@ class _Encoder:
 
     def _spec(self, spec: Spec) -> list[Any]:
         dims = None if spec.shape.dims is None else list(spec.shape.dims)
-        arguments = [type(spec).__name__, dims, np.empty(0, spec.dtype)]
+        arguments: list[Any] = [type(spec).__name__, dims, np.empty(0, spec.dtype)]
         if isinstance(spec, RaggedTensorSpec):
             arguments += [spec.ragged_rank, spec.row_splits_dtype.name]
         if isinstance(spec, TensorArraySpec):
@@ -270,7 +270,7 @@ _BUILDERS: dict[str, Any] = {
     "ragged": RaggedTensor,
     "sparse": SparseTensor,
     "tensor_array": _tensor_array,
-    "numpy_text": lambda text: {str: np.str_, bytes: np.bytes_}[type(text)](text),
+    "numpy_text": lambda text: (np.bytes_ if type(text) is bytes else np.str_)(text),
     "spec": lambda kind, dims, empty, *more: _SPECS[kind](dims, empty.dtype, *more),
     "Dense": lambda array: Dense(_checked(array, np.ndarray)),
     "Struct": _struct,

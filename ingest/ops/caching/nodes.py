@@ -13,7 +13,7 @@ from ingest.engine.node import HIDDEN, TUNING, Learn, Node, Reader, Unary
 from ingest.engine.randomness import bind_epochs, stream_of
 from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
 from ingest.formats.cache_file import CacheFile, Lineage
-from ingest.ops.caching.origin import has_repeatable_order
+from ingest.ops.caching.origin import FileSource, has_repeatable_order
 from ingest.ops.caching.passes import Filling, Place, Serving, cannot_resume, unpublished
 from ingest.ops.caching.stores import FileStore, Store, finished_of, locate
 from ingest.storage.urls import StorageOptions
@@ -101,14 +101,17 @@ class Cache(Unary):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Load(Node):
+class Load(FileSource):
     url: str
     storage_options: StorageOptions = field(default=None, metadata=HIDDEN)
     spec_reads = True
 
+    def source_file(self, options: StorageOptions) -> str:
+        return locate(self.url, options)
+
     def open_file(self, inherited: StorageOptions = None) -> CacheFile:
         options = self.storage_options or inherited
-        return CacheFile(locate(self.url, options), options)
+        return CacheFile(self.source_file(options), options)
 
     def spec(self, learn: Learn) -> Any:
         return _spec_in(self.open_file(), self, learn)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from abc import abstractmethod
 from typing import Any
 
 from ingest.engine.context import Context
@@ -16,9 +17,17 @@ from ingest.ops.functions import Map
 from ingest.ops.selecting import Shard
 from ingest.storage.files import for_each_url, stamp
 from ingest.storage.listing import is_pattern
+from ingest.storage.transfers import Transfers
 from ingest.storage.urls import StorageOptions, is_local, redact
 
 _MISSING = "missing"
+
+
+class FileSource(Node):
+    """A node other than ReadFile that reads one file."""
+
+    @abstractmethod
+    def source_file(self, options: StorageOptions) -> str: ...
 
 
 class OriginRecorder:
@@ -34,13 +43,13 @@ class OriginRecorder:
 
     def watch(self, node: Node, context: Context) -> None:
         """Stamp a file before it is read, so that a change during the pass shows afterwards."""
-        if isinstance(node, ReadFile) and node.url not in self._stamps:
-            options = node.storage_options or context.storage_options
-            self._stamps[node.url] = _stamp(node.url, options)
-            if self._can_revisit(node.url, options):
-                self._opened.append(node.url)
+        options = getattr(node, "storage_options", None) or context.storage_options
+        if (url := _file_of(node, options)) and url not in self._stamps:
+            early = Transfers.of(context.shared).early_stamp(url)  # of a download under way
+            self._stamps[url] = early or _stamp(url, options)
+            if self._can_revisit(url, options):
+                self._opened.append(url)
         elif isinstance(node, ListFiles) and node not in self._own_nodes:
-            options = node.storage_options or context.storage_options
             can_revisit = all(self._can_revisit(url, options) for url in node.patterns)
             if can_revisit and any(map(is_pattern, node.patterns)):
                 self._listings[node.patterns, node.merged] = node
@@ -130,6 +139,12 @@ def _options_of(plan: Node, inherited: StorageOptions) -> StorageOptions:
     return next(filter(None, given), inherited)
 
 
+def _file_of(node: Node, options: StorageOptions) -> str | None:
+    if isinstance(node, FileSource):
+        return node.source_file(options)
+    return node.url if isinstance(node, ReadFile) else None
+
+
 def _listed_files(plan: Node, inherited: StorageOptions) -> dict[str, StorageOptions]:
     """The files that the plan names itself, each with the options that reach it."""
     files: dict[str, StorageOptions] = {}
@@ -137,7 +152,7 @@ def _listed_files(plan: Node, inherited: StorageOptions) -> dict[str, StorageOpt
         options = getattr(node, "storage_options", None) or _options_of(plan, inherited)
         if isinstance(node, ListFiles):
             files.update(dict.fromkeys(_names(node, inherited), options))
-        elif isinstance(url := getattr(node, "url", None), str):
+        elif url := _file_of(node, options):
             files[url] = options
     return files
 

@@ -177,7 +177,7 @@ class Filling(Reader):
         self._rows = place.rows if place.upstream else 0
         self._is_whole = place.is_whole
         block_bytes = min(_BLOCK_BYTES, 4 * context.settings.block_bytes)
-        self._gatherer = draft and _Gatherer(draft, block_bytes)
+        self._gatherer = _Gatherer(draft, block_bytes) if draft else None
         self._damage: DamageList = []
         self._error: Exception | None = None
         self._ahead = replace(
@@ -273,8 +273,9 @@ class _Publication:
 
 
 def _waiting(context: Context) -> MutableMapping[str, _Publication]:
-    waiting: MutableMapping[str, _Publication]
-    waiting = context.shared.setdefault("finished caches", weakref.WeakValueDictionary())
+    waiting: MutableMapping[str, _Publication] = context.shared.setdefault(
+        "finished caches", weakref.WeakValueDictionary()
+    )
     return waiting
 
 
