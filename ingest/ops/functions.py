@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ingest.engine.context import AUTOTUNE, Context
-from ingest.engine.node import TUNING, Learn, Reader, Unary
+from ingest.engine.node import TUNING, Learn, Node, Reader, Unary
 from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
+from ingest.ops.parse import ParseInMap
 from ingest.ops.visiting import visiting
 from ingest.values.columns import Column, Objects, Struct
 from ingest.values.elements import IMMUTABLE, copy_element, next_state, to_element
@@ -72,6 +73,11 @@ class Map(Unary):
 
     def cardinality(self) -> int:
         return self.input.cardinality()
+
+    def simplify(self) -> Node | None:
+        return ParseInMap.of(
+            self.input, self.function, functools.partial(_map_chunk, self.function)
+        )
 
     def open(self, context: Context, state: Any) -> Reader:
         calls = 1 if context.probing else self.num_parallel_calls or 1
