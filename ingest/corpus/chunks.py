@@ -22,7 +22,9 @@ from ingest.values.spans import Spans
 
 # The schema of elements that are bytes, each of which is a record as it stands.
 RECORDS = Field(logical.BYTES)
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 8 << 20
+# Each thread holds a chunk, and more of them would only wait for storage.
+_MOST_THREADS = 8
 
 
 def chunks_of(plan: Node) -> Generator[Column, None, None]:
@@ -59,14 +61,14 @@ class Encoder:
 
     def __init__(self, float64: Float64Option, schema: Schema | None = None) -> None:
         self._float64, self.schema = float64, schema
-        self._cores = usable_cores()
+        self._cores = min(usable_cores(), _MOST_THREADS)
         self.workers = Workers(self._cores)
 
     def encode(self, chunks: Iterable[Column]) -> Iterator[Framed]:
         pending: deque[Future[Any]] = deque()
         for chunk in chunks:
             count = len(chunk)
-            step = max(1, 2 * _CHUNK_BYTES * count // max(chunk.nbytes, 1))
+            step = max(1, _CHUNK_BYTES * count // max(chunk.nbytes, 1))
             for start in range(0, count, step):
                 part = chunk if step >= count else chunk.slice(start, min(start + step, count))
                 pending.append(self.workers.submit(self._frame, part))

@@ -57,7 +57,7 @@ def _bounds(text: str, ranges: list[ShardRange], split: str) -> tuple[int, int]:
             percent = float(match["number"])
             if abs(percent) > 100:
                 raise _bad_split(split)
-            ends.append(round(percent * total / 100))
+            ends.append(round(percent * total / 100) + total * (percent < 0))
         else:
             number = int(match["number"])
             ends.append(sum(counts[:number]) if match["unit"] else number)

@@ -168,7 +168,7 @@ class _RangeReader(Reader):
         if chunk is None and seen < expected and not self._skips_damage:
             cause = f"the shard is cut short: it holds {seen:,} of its {expected:,} records"
             raise DataLossError(f"{cause}; copy it again", name)
-        if seen > expected or (chunk is not None and seen == expected):
+        if seen > expected:
             raise DataLossError(f"the shard holds more than its {expected:,} records", name)
 
     def state(self) -> Any:

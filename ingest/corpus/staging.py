@@ -6,6 +6,7 @@ Both take and return picklable values, and either can be run again after a failu
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import secrets
 from collections.abc import Callable, Iterable, Sequence
@@ -36,7 +37,7 @@ from ingest.storage.atomic import AtomicFile
 from ingest.storage.compression import PLAIN, compression_name
 from ingest.storage.folders import Folder, is_plain_name
 from ingest.storage.output import SUFFIXES, Codec, OutputFile
-from ingest.storage.urls import StorageOptions, redact
+from ingest.storage.urls import StorageOptions, is_local, redact
 from ingest.values.columns import Column
 
 # Put in the staging folder once the old corpus is gone: files outside it are then the new ones.
@@ -79,6 +80,8 @@ class Destination:
 
     def check(self) -> list[str]:
         """The old shards that a commit would remove. Raises if they may not be replaced."""
+        if is_local(self.directory) and os.path.isfile(self.directory):
+            raise AlreadyExistsError(f"{self.directory} is a file, but a corpus is a directory")
         names, shown = self.folder.sizes(), redact(self.directory)
         ours = re.compile(
             rf"{re.escape(self.prefix)}-\d{{5,}}-of-\d{{5,}}\.tfrecord(\.gz|\.zz|\.zst)?"

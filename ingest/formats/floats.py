@@ -17,6 +17,7 @@ Float64Option: TypeAlias = str | Mapping[str, str]
 MODES = ("error", "narrow", "exact")
 
 _POWERS_OF_TEN = np.array([float(10**exponent) for exponent in range(23)])
+_LARGEST = float(np.finfo(np.float32).max)
 _FIRST_LOOK = 16
 
 
@@ -80,9 +81,20 @@ def by_decimal_form(values: Array) -> Array:
     kernels.decimals.widen(values, values.view(np.int32), _POWERS_OF_TEN, wide)
     unsettled = np.isnan(wide) & ~np.isnan(values)
     if unsettled.any():
-        # Unlike `str`, this does not follow NumPy's print options.
-        wide[unsettled] = [float(np.format_float_scientific(value)) for value in values[unsettled]]
+        wide[unsettled] = list(map(_as_printed, values[unsettled]))
     return wide
+
+
+def _as_printed(value: np.float32) -> float:
+    return float(np.format_float_scientific(value))  # `str` would follow NumPy's print options
+
+
+def survives(value: float) -> bool:
+    """Whether one finite number comes back from float32, in either of the two ways."""
+    if not abs(value) <= _LARGEST:
+        return False
+    narrow = np.float32(value)
+    return float(narrow) == value or _as_printed(narrow) == value
 
 
 def find_misfits(values: Array, narrow: Array) -> Misfits:

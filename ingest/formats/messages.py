@@ -34,7 +34,7 @@ def _add(features: Any, element: Mapping[Any, Any], float64: floats.Float64Optio
             _new(features, name).bytes_list.value.append(value if kind is bytes else value.encode())
         elif kind is np.int64 or (kind is int and -(2**63) <= value < 2**63):
             _new(features, name).int64_list.value.append(value)
-        elif kind is np.float32:
+        elif kind is np.float32 or (isinstance(value, float) and _fits(value, float64, name)):
             _new(features, name).float_list.value.append(value)
         elif isinstance(value, Mapping):
             _add(features, value, float64, f"{name}/")
@@ -42,6 +42,11 @@ def _add(features: Any, element: Mapping[Any, Any], float64: floats.Float64Optio
             _new(features, name).MergeFromString(value.SerializeToString())
         elif value is not None:
             _add_array(features, name, value, floats.mode_of(float64, name))
+
+
+def _fits(value: float, float64: floats.Float64Option, name: str) -> bool:
+    mode = floats.mode_of(float64, name)
+    return mode == "narrow" or (mode == "error" and floats.survives(value))
 
 
 def _new(features: Any, name: str) -> Any:
