@@ -1,5 +1,6 @@
 """Shards, the manifest, replacing a corpus, and the units that write one."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -38,7 +39,9 @@ def files(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.mark.parametrize(("count", "lengths"), [(10, [3, 3, 2, 2]), (2, [1, 1, 0, 0]), (0, [0] * 4)])
+@pytest.mark.parametrize(
+    ("count", "lengths"), [(10, [3, 3, 2, 2]), (2, [1, 1, 0, 0]), (0, [0] * 4)]
+)
 def test_shards_are_even_runs_whether_or_not_the_count_is_known(tmp_path, count, lengths):
     manifest = numbers(count).write(tmp_path / "a", num_shards=4)
     numbers(count).filter(lambda _: True).write(tmp_path / "b", num_shards=4)
@@ -58,7 +61,9 @@ def test_shards_by_size_hold_as_many_records_as_fit(tmp_path):
     assert list(ingest.read(tmp_path)) == records
 
 
-@pytest.mark.parametrize(("compression", "suffix"), [("gzip", ".gz"), ("ZLIB", ".zz"), ("zstd", ".zst")])
+@pytest.mark.parametrize(
+    ("compression", "suffix"), [("gzip", ".gz"), ("ZLIB", ".zz"), ("zstd", ".zst")]
+)
 def test_compressed_shards_of_many_blocks(tmp_path, compression, suffix):
     values = np.random.default_rng(0).integers(0, 2**62, (3000, 200))
     Dataset.from_tensor_slices(values).write(tmp_path, num_shards=2, compression=compression)
@@ -212,7 +217,8 @@ def test_a_commit_that_fails_at_any_step_mixes_nothing_and_can_be_repeated(tmp_p
         with monkeypatch.context() as patch:
             patch.setattr(Folder, "remove", failing(Folder.remove))
             patch.setattr(Folder, "move", failing(Folder.move))
-            until_error(commit(*arguments) for arguments in [(destination, staged)])
+            with contextlib.suppress(OSError):
+                commit(destination, staged)
         loose = ingest.TFRecordDataset(list(tmp_path.glob("data-*")))
         assert len({record[-1] < 10 for record in loose}) <= 1
         if (tmp_path / "manifest.json").exists():

@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pytest
 from contract import check_contract
-from support import FIXTURES, example, exact
+from support import FIXTURES, exact, example
 
 import ingest
 from ingest import Dataset, RaggedTensor, SparseTensor

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from contract import check_contract
-from support import FIXTURES, example, exact, framed, plain, until_error, write_records
+from support import FIXTURES, exact, example, framed, plain, until_error, write_records
 
 import ingest
 from ingest.errors import DataLossError, InvalidArgumentError, NotFoundError
@@ -123,7 +123,9 @@ def test_the_earlier_form_of_features_and_an_unknown_class(tmp_path):
         "score": early("Tensor", {"shape": [], "dtype": "int8", "optional": True}),
         "own": early("Molecule", {}),
     }
-    directory(tmp_path, early("FeaturesDict", features), [example(pairs=[1, 2]), example(pairs=[1])])
+    directory(
+        tmp_path, early("FeaturesDict", features), [example(pairs=[1, 2]), example(pairs=[1])]
+    )
     with pytest.raises(InvalidArgumentError, match="'own' is a Molecule.*columns"):
         ingest.read(tmp_path)
     good, error = until_error(ingest.read(tmp_path, columns=["pairs", "score"]))

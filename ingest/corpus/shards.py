@@ -136,6 +136,8 @@ class _ReadRange(Node):
 class _RangeReader(Reader):
     """`seen` counts the shard's records so far, and is None after an error or the end."""
 
+    _seen: int | None
+
     def __init__(self, part: ShardRange, context: Context, state: Any) -> None:
         position, self._seen = state or (None, 0)
         file = ReadFile(part.url, TFRecordFormat(None), part.folder.options)

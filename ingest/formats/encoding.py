@@ -129,7 +129,7 @@ def frame_records(records: Spans) -> Framed:
     check_record_size(int(records.lengths.max(initial=0)))
     splits = splits_of(records.lengths + FRAMING_BYTES)
     data = np.empty(splits[-1], np.uint8)
-    kernels.encoding.frame(np.require(records.table, requirements="CW"), _crc_tables(), data)
+    kernels.encoding.frame(records.table[:, :2].copy(), _crc_tables(), data)
     return Framed(data, splits)
 
 

@@ -77,7 +77,7 @@ def narrowed(values: Array) -> Array:
 
 def by_decimal_form(values: Array) -> Array:
     """The float64 values that a vector of float32 values prints as: 9.99, not 9.98999977."""
-    values, wide = np.require(values, np.float32, "CW"), np.empty(len(values))
+    values, wide = np.require(values, np.float32, ["C", "W"]), np.empty(len(values))
     kernels.decimals.widen(values, values.view(np.int32), _POWERS_OF_TEN, wide)
     unsettled = np.isnan(wide) & ~np.isnan(values)
     if unsettled.any():

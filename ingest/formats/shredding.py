@@ -70,7 +70,7 @@ def _shred_struct(
         child, own = shred(column, float64, (*path, key))
         children.append(child)
         features |= own
-    states = [feature.states for feature in features.values()]
+    states: list[Any] = [feature.states for feature in features.values()]
     if path and not any(state is None for state in states):
         # Without this mark, a container of Nones would be read as None.
         is_bare = ~np.any([np.zeros(len(struct), bool), *states], axis=0)

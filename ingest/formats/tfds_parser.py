@@ -106,7 +106,7 @@ class _Tensor:
         self._dtype = as_dtype(leaf.dtype)
         wire = restoring.wire_dtype(self._dtype)
         depth = len(leaf.lengths) - 1
-        self._shape: Any = (None, *leaf.shape) if depth > 0 else leaf.lengths + leaf.shape
+        self._shape: tuple[Any, ...] = ((None,) if depth > 0 else leaf.lengths) + leaf.shape
         if self._shape.count(None) > 1 or 0 in self._shape:
             raise InvalidArgumentError(
                 f"feature {name!r} has the shape {self.spec.shape}, which its values do not "
@@ -138,8 +138,7 @@ class _Tensor:
         )
 
     def _typed(self, wire: Column) -> Column:
-        is_numeric = isinstance(wire, Dense) and self._dtype != STRING
-        return Dense(restoring.cast(wire.array, self._dtype)) if is_numeric else wire  # type: ignore[attr-defined]
+        return Dense(restoring.cast(wire.array, self._dtype)) if isinstance(wire, Dense) else wire
 
 
 def _default(dtype: np.dtype[Any], count: int) -> Array:

@@ -10,7 +10,7 @@ from ingest.kernels.jit import helper, kernel
 
 
 @helper
-def _shortest(value: Any, bits: int, powers: Any) -> Any:
+def _shortest(value: Any, bits: Any, powers: Any) -> Any:
     """NaN unless float64 arithmetic, whose powers of ten are exact up to 1e22, settles it."""
     # 1233 / 4096 is log10(2). At this scale no two whole numbers round to the same float32.
     coarsest = 5 - (((bits >> 23 & 0xFF) - 127) * 1233 >> 12)

@@ -20,7 +20,7 @@ from ingest.kernels.memory import (
     store32,
     words_at,
 )
-from ingest.kernels.wire import FIELD_1, FIELD_2, FLOATS, INTS
+from ingest.kernels.wire import BYTES, FIELD_1, FIELD_2, FLOATS, INTS
 
 # A row of the table of features. An address of 0 stands for WIDTH values in each row, for states
 # that are all PRESENT, and for a feature that is no feature list.
@@ -82,7 +82,7 @@ def _put_feature(out: Any, at: int, feature: Any, row: int) -> int:
         for index in range(last - 1, first - 1, -1):
             start = _put_bytes(out, at, item(spans, 2 * index), item(spans, 2 * index + 1))
             at = _put_header(out, start, at, FIELD_1)
-    if last > first and (kind == INTS or kind == FLOATS):
+    if last > first and kind != BYTES:
         at = _put_header(out, at, end, FIELD_1)
     return _put_header(out, at, end, kind << 3 | 2)
 

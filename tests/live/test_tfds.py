@@ -52,7 +52,14 @@ def test_splits_match(tfds, tmp_path):
     kinds = tfds.features.FeaturesDict({"id": np.int64})
     splits = {"a": [{"id": n} for n in range(37)], "b": [{"id": -n} for n in range(5)]}
     folder = source.prepare(tmp_path, kinds, splits, 4)
-    for split in "a[:50%]", "a[50%:]", "a[-33%:-10%]", "b+a[3:-20]", "a[1shard:3shard]", "a[2shard]":
+    for split in (
+        "a[:50%]",
+        "a[50%:]",
+        "a[-33%:-10%]",
+        "b+a[3:-20]",
+        "a[1shard:3shard]",
+        "a[2shard]",
+    ):
         expected = list(theirs(tfds, folder, split).as_numpy_iterator())
         assert plain(ingest.read(folder, split)) == plain(expected), split
 
@@ -62,7 +69,9 @@ def test_the_earlier_form_of_features_matches(tfds, tmp_path):
     kinds = source.features()
     earlier = {"type": "FeaturesDict", "content": {name: kinds[name].to_json() for name in kinds}}
     (folder / "features.json").write_text(json.dumps(earlier))
-    assert repr(list(ingest.read(folder, "test"))) == repr(list(ingest.read(FIXTURES / "tfds", "test")))
+    assert repr(list(ingest.read(folder, "test"))) == repr(
+        list(ingest.read(FIXTURES / "tfds", "test"))
+    )
 
 
 def test_a_real_rlds_directory_matches(tensorflow, tfds, corpus):

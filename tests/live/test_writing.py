@@ -53,7 +53,9 @@ def test_tensorflow_parses_shards_with_ordinary_features(tensorflow, tmp_path):
         "when": io.FixedLenFeature([], "string"),
         "grid": io.FixedLenFeature([2, 3], "int64"),
         "user/name": io.FixedLenFeature([], "string"),
-        "words": io.RaggedFeature("int64", partitions=[io.RaggedFeature.RowLengths("words#lengths0")]),
+        "words": io.RaggedFeature(
+            "int64", partitions=[io.RaggedFeature.RowLengths("words#lengths0")]
+        ),
     }
     names = sorted(map(str, tmp_path.glob("*-of-00002*")))
     (records,) = tensorflow.data.TFRecordDataset(names, "GZIP").batch(2)
