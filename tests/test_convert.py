@@ -147,6 +147,7 @@ def rich_table():
         "point": pa.array([{"x": 1, "y": "a"}, None, {"x": None, "y": None}]),
         "items": pa.array([[{"k": "a", "v": 1}], [], None]),
         "nothing": pa.nulls(3),
+        "nothings": pa.array([[None, None], [None, None], []]),
     }
     return pa.table(columns)
 

@@ -59,7 +59,7 @@ def test_saved_forms(load, form):
 
 @pytest.mark.parametrize("title", ["Sales, 2024\n\n", "Sales,,,\n,,,\n", "By: me\nOn,Monday\n"])
 def test_a_title_is_left_out_and_reported(load, title):
-    with pytest.warns(UserWarning, match="above the header: " + title[:2]):
+    with pytest.warns(UserWarning, match="above the header: '" + title[:2]):
         assert load(title + CLEAN) == EXPECTED
 
 

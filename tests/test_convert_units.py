@@ -14,6 +14,7 @@ import ingest
 from ingest.convert import convert, shuffling, targets
 from ingest.convert.records import RecordSink
 from ingest.errors import DataLossError, UnavailableError
+from ingest.storage.folders import Folder
 
 RECORDS = [b"%04d" % number for number in range(1000)]
 
@@ -123,6 +124,26 @@ def test_resume_writes_only_what_is_missing(monkeypatch, options):
     limit = None
     assert shards_of(convert("in-*", "out", resume=True, **options)) == expected
     assert len(finished) == len(set(finished)) == 8 and len(os.listdir("out")) == 9
+
+
+@pytest.mark.parametrize("to", ["tfrecord", "jsonl"])
+def test_resume_finishes_a_commit(monkeypatch, to):
+    pytest.importorskip("pyarrow")
+    write_records("e", [example(a=[n]) for n in range(3)])
+    move = Folder.move
+
+    def failing(self, name, target, new_name):
+        if "00001-of" in new_name:
+            raise UnavailableError("the store is down")
+        move(self, name, target, new_name)
+
+    with monkeypatch.context() as patch, pytest.raises(UnavailableError):
+        patch.setattr(Folder, "move", failing)
+        convert("e", "out", shards=3, destination_format=to)
+    convert("e", "out", shards=3, destination_format=to, resume=True)
+    convert("out", "out.txt")
+    with open("out.txt") as file:
+        assert file.read() == "0\n1\n2\n"
 
 
 def test_resume_does_not_use_shards_of_other_input(monkeypatch):

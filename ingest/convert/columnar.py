@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from typing import Any
 
 import pyarrow as pa
@@ -15,10 +16,11 @@ from ingest.convert.schemas import conformed_batch, is_list, plain_schema
 from ingest.convert.sink import Output, Sink, Writer
 from ingest.convert.source import Batch, Part, SeekableFile, Source, groups_of, rows_per_batch
 from ingest.convert.tables import TableSource, reading_as
+from ingest.engine.threads import Workers
 from ingest.errors import InvalidArgumentError
 from ingest.storage.urls import redact
 
-_ROW_GROUP_BYTES = 32 << 20
+_ROW_GROUP_BYTES = 24 << 20
 _PART_BYTES = 128 << 20
 _SAMPLE_ROWS = 16
 
@@ -158,10 +160,14 @@ class _Appender:
 
 
 class _TableWriter:
+    """Gathers a row group while another thread writes the one before it."""
+
     def __init__(self, output: Output, start: Callable[[Any], Any]) -> None:
         self._file = _Appender(output)
         self._writer, self._size = start(self._file), 0
         self._held: list[Any] = []
+        self._workers = Workers(1)
+        self._writing: Future[None] | None = None
 
     def write(self, rows: Any) -> None:
         self._held.append(rows)
@@ -170,13 +176,21 @@ class _TableWriter:
             self._flush()
 
     def _flush(self) -> None:
-        if self._held:
-            self._writer.write_table(pa.Table.from_batches(self._held))
-        self._held, self._size = [], 0
+        if self._writing:
+            self._writing.result()
+        held, self._held, self._size = self._held, [], 0
+        if held:
+            self._writing = self._workers.submit(
+                self._writer.write_table, pa.Table.from_batches(held)
+            )
 
     def close(self) -> None:
         self._flush()
+        self._flush()  # waits for the last group
         self._writer.close()
 
-    def abandon(self) -> None:
+    def release(self) -> None:
+        if self._writing:
+            wait([self._writing])
+        self._workers.close()
         self._file.output = None  # pyarrow adds a footer when its writer is collected

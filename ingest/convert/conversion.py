@@ -57,6 +57,8 @@ def convert(
     `destination_format` for --from and --to. What was left out or escaped is told by warnings.
     """
     asked, url = Options(**options), as_url(destination)
+    if runner and url == "-":
+        raise InvalidArgumentError("work that runs elsewhere cannot write to standard output")
     given = [source] if isinstance(source, (str, bytes, os.PathLike)) else source
     notes: dict[str, None] = {}
     with _with_standard_input(list(map(as_url, given)), asked) as names:
@@ -200,7 +202,7 @@ class _Conversion:
         total = source.starts()[-1]
         if self._options.shuffle:
             run = functools.partial(self._phases.run, "Shuffling", total)
-            source = shuffled(source, target.staging, run)
+            source = shuffled(source, target.spill_folder(), run)
         units = plan_units(source, isinstance(target, FileTarget))
         job = Job(source, sink, target, max(1, usable_cores() // len(units)))
         results = self._phases.run("Writing", total, job, units)

@@ -86,7 +86,9 @@ class CsvSource(TableSource):
         columns: dict[str, Evidence] = {}
         for file, layout, found in findings:
             if layout.title:
-                self.notes.append(f"{file}: left out what is above the header: {layout.title:.60}")
+                self.notes.append(
+                    f"{file}: left out what is above the header: {layout.title[:60]!r}"
+                )
             for name, evidence in found.items():
                 columns[name] = columns.get(name, Evidence()) + evidence
         delimiter = findings[0].layout.delimiter

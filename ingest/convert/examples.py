@@ -62,7 +62,12 @@ def _logical_type(schema: logical.Schema) -> Any:
 
 def _assembled(url: str, schema: logical.Schema, options: Options) -> Iterator[Any]:
     """The elements that `ds.write` stored in a shard, as batches."""
-    assembler = Assembler(schema)
+    wanted = schema
+    if isinstance(schema, logical.Group):
+        children = zip(schema.keys, schema.children, strict=True)
+        kept = {key: child for key, child in children if options.wants(str(key))}
+        wanted = logical.Group("dict", tuple(kept), tuple(kept.values()))
+    assembler = Assembler(wanted, schema)
     for records in read_records(url, options):
         chunk, error = assembler.parse(records)
         if error:

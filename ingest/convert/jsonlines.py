@@ -42,7 +42,7 @@ def _stored_type(kind: Any) -> Any:
     def stored(leaf: Any) -> Any:
         if pa.types.is_binary(leaf):
             return _BYTES
-        if is_quoted(leaf):
+        if is_quoted(leaf) or pa.types.is_null(leaf):  # pyarrow miscounts lists of nulls
             return pa.string()
         return pa.float64() if pa.types.is_floating(leaf) else leaf
 

@@ -89,7 +89,7 @@ class _LineWriter:
     def close(self) -> None:
         pass
 
-    def abandon(self) -> None:
+    def release(self) -> None:
         pass
 
 

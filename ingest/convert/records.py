@@ -93,5 +93,5 @@ class _RecordWriter:
     def close(self) -> logical.Schema | None:
         return self._schema
 
-    def abandon(self) -> None:
+    def release(self) -> None:
         pass

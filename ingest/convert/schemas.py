@@ -139,7 +139,8 @@ def conformed(array: Any, kind: Any, cast: Callable[[Any, Any], Any] = _cast) ->
         array = _zipped(array)
     if is_list(kind) and is_list(array.type):
         values = conformed(array.flatten(), kind.value_type, cast)
-        return pa.ListArray.from_arrays(offsets_of(array), values, mask=null_mask(array)).cast(kind)
+        lists = pa.ListArray.from_arrays(offsets_of(array), values, mask=null_mask(array))
+        return lists.cast(kind) if pa.types.is_fixed_size_list(kind) else lists
     return cast(array, kind)
 
 

@@ -26,7 +26,8 @@ class Writer(Protocol):
     def close(self) -> Any:
         """End the file. Returns the logical schema of its records, if they have one."""
 
-    def abandon(self) -> None: ...
+    def release(self) -> None:
+        """Write nothing more, whether or not the file was ended."""
 
 
 class Sink(ABC):

@@ -24,6 +24,9 @@ from ingest.storage.compression import PLAIN
 from ingest.storage.output import SUFFIXES, OutputFile
 from ingest.storage.urls import filesystem, is_local, naming_errors, redact
 
+# Left in the staging folder once the old shards are gone: those outside it are then new.
+_CLEARED = "cleared"
+
 
 class OpenShard(NamedTuple):
     name: str
@@ -61,6 +64,9 @@ class Target:
         name = f"{index}-{secrets.token_hex(8)}"
         return name, self.staging.url_of(name)
 
+    def spill_folder(self) -> Folder:
+        return self.staging
+
     def url_of(self, staged: StagedShard) -> str:
         return self.staging.url_of(staged.shard.name)
 
@@ -81,8 +87,11 @@ class Target:
 
     def finish(self, staged: StagedShard) -> None:
         """Leave a receipt, so that the shard need not be written again."""
-        with AtomicFile(self.staging.url_of(f"{staged.index}.json"), self.staging.options) as file:
-            file.write(json.dumps(staged.to_json()).encode())
+        self._leave(f"{staged.index}.json", staged.to_json())
+
+    def _leave(self, name: str, content: Any) -> None:
+        with AtomicFile(self.staging.url_of(name), self.staging.options) as file:
+            file.write(json.dumps(content).encode())
 
     def finished(self, index: int) -> StagedShard | None:
         try:
@@ -115,10 +124,14 @@ class FolderTarget(Target):
         folder = self.destination.folder
         ending = f"-of-{len(shards):05}.{self.suffix}{SUFFIXES[self.destination.codec.name]}"
         names = [f"data-{index:05}{ending}" for index in range(len(shards))]
-        for name in self._old_shards():
-            folder.remove(name)
+        waiting = self.staging.sizes()
+        if _CLEARED not in waiting:
+            for name in self._old_shards():
+                folder.remove(name)
+            self._leave(_CLEARED, True)
         for staged, name in zip(shards, names, strict=True):
-            self.staging.move(staged.shard.name, folder, name)
+            if staged.shard.name in waiting or _CLEARED not in waiting:
+                self.staging.move(staged.shard.name, folder, name)
         return list(map(folder.url_of, names))
 
 
@@ -182,6 +195,10 @@ class StreamTarget(FileTarget):
 
     def _directory(self) -> str:
         return tempfile.gettempdir()
+
+    def spill_folder(self) -> Folder:
+        os.mkdir(self.staging.url, 0o700)  # other users share the temporary folder
+        return self.staging
 
     def check(self) -> None:
         options = self.options

@@ -81,7 +81,7 @@ def _write(
     with job.target.open(index, job.threads) as file:
         writer = job.sink.open(file.output)
         with contextlib.ExitStack() as stack:
-            stack.callback(writer.abandon)
+            stack.callback(writer.release)
             for rows in pieces:
                 writer.write(rows)
                 count += len(rows)
