@@ -17,6 +17,7 @@ from ingest.extras import require
 from ingest.formats.csv import Dialect, as_bytes
 from ingest.formats.example import Parser
 from ingest.formats.fields import lasting_spans
+from ingest.formats.partitions import first_true
 from ingest.values.columns import Column, Dense, Struct, address_of
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array, as_dtype, dtype_name, to_array
@@ -173,7 +174,8 @@ class CsvParser(Parser):
 def _leading_numbers(texts: Spans, dtype: np.dtype[Any]) -> Array:
     """The numbers before the first text that is not one of `dtype`."""
     arrow = require("pyarrow", "arrow")
-    buffers = [None, arrow.py_buffer(splits_of(texts.lengths)), arrow.py_buffer(texts.packed()[0])]
+    splits, data = splits_of(texts.lengths), texts.packed()[0]
+    buffers = [None, arrow.py_buffer(splits), arrow.py_buffer(data)]
     strings = arrow.Array.from_buffers(arrow.large_string(), len(texts), buffers)
 
     @functools.cache
@@ -184,6 +186,9 @@ def _leading_numbers(texts: Spans, dtype: np.dtype[Any]) -> Array:
             return None
 
     count = len(texts)
+    # Arrow takes hexadecimal integers, and wraps them: 0xFFFFFFFF would be -1.
+    if (letter := first_true(data | 0x20 == ord("x"))) is not None:
+        count = int(np.searchsorted(splits, letter, "right")) - 1
     if convert(count) is None:
         count = bisect.bisect(range(1, count), False, key=lambda size: convert(size) is None)
     numbers: Array = convert(count)

@@ -16,14 +16,14 @@ _parsers: dict[Any, tuple[tuple[Any, Any], ...]] = {}
 
 def parser_for(kind: Callable[..., Kind], *features: Any) -> Kind:
     """`kind(*features)`, or the parser that equal features gave before."""
-    try:
-        key = kind, *(features[-1] or ())
-        variants = _parsers.get(key, ())
-        for known, parser in variants:
+    key = (kind, *features[-1]) if isinstance(features[-1], dict) else kind
+    variants = _parsers.get(key, ())
+    for known, parser in variants:
+        try:
             if known == features:
                 return parser  # type: ignore[no-any-return]
-    except (TypeError, ValueError):  # not features at all, or an array where a list was
-        key, variants = (kind, *features[-1]) if isinstance(features[-1], Mapping) else (), ()
+        except (TypeError, ValueError):  # there is an array where a list was
+            continue
     parser = kind(*features)
     if len(_parsers) >= _MOST_NAME_SETS:
         _parsers.clear()

@@ -1,6 +1,7 @@
-"""What `tf.io` offers a user's function: parsing Examples, tensors, raw bytes and images."""
+"""What `tf.io` offers a user's function: parsing Examples, CSV, tensors, raw bytes and images."""
 
 from ingest.formats.features import FixedLenSequenceFeature, SparseFeature
+from ingest.parsing.csv import decode_csv
 from ingest.parsing.examples import (
     parse_example,
     parse_sequence_example,
@@ -14,6 +15,7 @@ from ingest.parsing.tensors import decode_raw, parse_tensor, serialize_tensor, t
 __all__ = [
     "FixedLenSequenceFeature",
     "SparseFeature",
+    "decode_csv",
     "decode_image",
     "decode_jpeg",
     "decode_png",

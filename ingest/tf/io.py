@@ -8,6 +8,7 @@ from ingest import TFRecordCompressionType as TFRecordCompressionType
 from ingest import TFRecordOptions as TFRecordOptions
 from ingest import TFRecordWriter as TFRecordWriter
 from ingest import VarLenFeature as VarLenFeature
+from ingest import decode_csv as decode_csv
 from ingest import decode_image as decode_image
 from ingest import decode_jpeg as decode_jpeg
 from ingest import decode_png as decode_png

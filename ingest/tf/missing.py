@@ -21,7 +21,7 @@ _TODAYS_NAMES = {
     "read_file": "tf.io.read_file",
     "sparse_tensor_to_dense": "tf.sparse.to_dense",
     "set_random_seed": "tf.random.set_seed",
-    "decode_csv": "tf.data.experimental.CsvDataset",
+    "decode_csv": "tf.io.decode_csv",
     "make_csv_dataset": "tf.data.experimental.CsvDataset",
     "gfile": "fsspec, or Dataset.list_files and tf.io.read_file",
     "convert_to_tensor": "tf.constant or numpy.asarray",

@@ -46,7 +46,9 @@ class SparseRows(Column):
         return SparseRows(self.entries.shared(), self.shape)
 
     def rows(self) -> list[Any]:
-        return [SparseTensor(*pair, self.shape) for pair in self.entries.rows()]
+        return [
+            SparseTensor(indices, values, self.shape) for indices, values in self.entries.rows()
+        ]
 
     def batches(self, splits: Array) -> list[Any]:
         return [

@@ -11,7 +11,14 @@ import pytest
 from contract import check_contract, stream
 from support import plain, until_error
 
-from ingest import CsvDataset, DataLossError, FixedLengthRecordDataset, InvalidArgumentError
+from ingest import (
+    CsvDataset,
+    DataLossError,
+    FixedLengthRecordDataset,
+    InvalidArgumentError,
+    TextLineDataset,
+    decode_csv,
+)
 
 
 @pytest.fixture
@@ -86,6 +93,20 @@ def test_defaults_give_the_dtypes(saved):
     assert list(map(type, row)) == [np.int32, np.float32, bytes, np.int64, np.float64, np.float32]
 
 
+def test_decode_csv_parses_lines(saved):
+    lines = TextLineDataset(saved(b'1,"a,b"\n,c\n'))
+    assert plain(lines.map(lambda line: decode_csv(line, [[7], [""]]))) == [(1, b"a,b"), (7, b"c")]
+    batches = lines.batch(2).map(lambda batch: decode_csv(batch, [[0]], select_cols=[0]))
+    assert plain(batches) == [([1, 0],)]
+    for default, dtype in (
+        ([0], np.int32),
+        ([0.0], np.float32),
+        (np.zeros(1), np.float64),
+        (np.int64, np.int64),
+    ):
+        assert decode_csv(b"1", [default])[0].dtype == dtype
+
+
 def test_columns_are_selected_or_excluded(saved):
     path = saved(b"1,2,3,4\n5,6,7,8\n")
     assert plain(CsvDataset(path, [[0], [0]], select_cols=[0, 2])) == [(1, 3), (5, 7)]
@@ -102,6 +123,7 @@ def test_columns_are_selected_or_excluded(saved):
         (b",a", "field 0 of .* is missing"),
         (b"1.5,a", "field 0: expected int32, but found b'1.5'"),
         (b"2147483648,a", "field 0: expected int32"),
+        (b"0xFFFFFFFF,a", "field 0: expected int32"),
         (b"+-1,a", "field 0: expected int32"),
         (b"  ,a", "only blanks"),
         (b'1,a"b', "field 1 .* use_quote_delim=False"),
