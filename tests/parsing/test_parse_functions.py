@@ -1,0 +1,111 @@
+"""A map that only parses is rewritten, and no other is. Either way it gives the same."""
+
+import functools
+import itertools
+import types
+
+import numpy as np
+import pytest
+from contract import SETTINGS, iterate, stream
+from support import exact, example, write_records
+
+from ingest import Dataset, InvalidArgumentError, TFRecordDataset, tf
+
+SPEC = {"n": tf.io.FixedLenFeature([], tf.int64), "s": tf.io.FixedLenFeature([], tf.string, "")}
+UNEVEN = {"v": tf.io.RaggedFeature(tf.int64), "s": tf.io.VarLenFeature(tf.string)}
+PADDED = {"v": tf.io.FixedLenSequenceFeature([], tf.int64, True)}
+RECORDS = [example(n=[n] * (1 + (n == 9)), s=[b"%d" % n], v=[n] * (1 + n // 5)) for n in range(12)]
+config = types.SimpleNamespace(features=SPEC)
+seen = []
+
+
+def written_out(record, width=1):
+    features = {
+        "n": tf.io.FixedLenFeature([width * width], np.int64),
+        "s": tf.io.FixedLenFeature(shape=(), dtype=bytes, default_value=""),
+    }
+    parsed = tf.io.parse_example(serialized=record, features=features)
+    label = parsed.pop("n")
+    return parsed, label
+
+
+class Model:
+    def __init__(self):
+        self.features = UNEVEN
+
+    def decode(self, record):
+        return tf.io.parse_example(record, self.features)
+
+
+def logs(record):
+    seen.append(record)
+    return tf.io.parse_example(record, SPEC)
+
+
+def catches(record):
+    try:
+        return tf.io.parse_example(record, SPEC)["s"]
+    except InvalidArgumentError:
+        return b""
+
+
+def counts(record):
+    config.calls = getattr(config, "calls", 0) + 1
+    return tf.io.parse_example(record, SPEC)
+
+
+def repeats(record):
+    parsed = tf.io.parse_example(record, SPEC)
+    return parsed["n"], parsed["n"]
+
+
+ONLY_PARSING = [
+    lambda record: tf.io.parse_example(record, SPEC),
+    lambda record: tf.io.parse_single_example(record, config.features),
+    lambda record: tf.io.parse_example(record, PADDED)["v"],
+    lambda record: written_out(record, 1),
+    functools.partial(tf.io.parse_example, features=UNEVEN),
+    written_out,
+    Model().decode,
+]
+DOING_MORE = [
+    logs,
+    catches,
+    counts,
+    repeats,
+    lambda record: record,
+    lambda record: tf.io.parse_example(RECORDS[0], SPEC),
+    lambda record: tf.io.parse_example(record[:0], UNEVEN),
+    lambda record: (tf.io.parse_example(record, SPEC), record),
+    lambda record: tf.io.parse_example(record, SPEC)["n"] + 1,
+    lambda record: tf.io.parse_example(record, SPEC if len(record) > 3 else UNEVEN),
+    lambda record: tf.io.parse_example(record, SPEC.copy()),
+    lambda record: tf.io.parse_example(record, {}),
+]
+
+
+@pytest.mark.parametrize("function", ONLY_PARSING + DOING_MORE)
+def test_the_rewrite_changes_no_result(tmp_path, function):
+    files = TFRecordDataset(write_records(tmp_path / "records", RECORDS))
+    assert ("ParseInMap" in files.map(function).explain()) == (function in ONLY_PARSING)
+    sources = [files, files.batch(2), Dataset.from_tensor_slices(RECORDS), Dataset.range(2)]
+    for source, batch in itertools.product(sources, [False, True]):
+        dataset = source.map(function).batch(2) if batch else source.map(function)
+        optimised, plain = (exact(stream(iterate(dataset, settings))) for settings in SETTINGS[:2])
+        assert optimised == plain
+
+
+def test_recognising_has_no_effect():
+    before = len(seen), dict(vars(config)), dict(SPEC)
+    for function in logs, counts, lambda record: SPEC.clear():
+        Dataset.range(1).map(function).explain()
+    assert (len(seen), vars(config), SPEC) == before
+
+
+def test_a_state_restores_with_or_without_the_rewrite(tmp_path):
+    dataset = TFRecordDataset(write_records(tmp_path / "r", RECORDS[:9])).map(written_out).batch(2)
+    for saving, restoring in itertools.permutations(SETTINGS[:2]):
+        first, second = iterate(dataset, saving), iterate(dataset, restoring)
+        next(first)
+        second.set_state(first.get_state())
+        assert [label.ravel().tolist() for _, label in second] == [[2, 3], [4, 5], [6, 7], [8]]
