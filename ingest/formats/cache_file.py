@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from crc32c import crc32c
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
 from ingest.formats.damage import Damage
@@ -191,7 +190,7 @@ class CacheFile:
             column = codec.decode(data)
             if not isinstance(column, Column) or len(column) != rows:
                 raise ValueError(f"it should hold {rows} elements")
-        except (ValueError, OverflowError, IsalError) as error:
+        except (ValueError, OverflowError, isal_zlib.error) as error:  # type: ignore[misc]
             raise self._damaged(f"block {number} is malformed ({error})", start) from None
         return column
 

@@ -21,7 +21,7 @@ _PARTS_OF_EQUAL_SIZE = 1000
 
 
 class _Draft(Protocol):
-    def write(self, data: Any) -> None: ...
+    def write(self, pieces: Iterable[Any]) -> None: ...
 
     def prepare(self) -> None: ...
 
@@ -58,8 +58,7 @@ class AtomicFile:
 
     def write_pieces(self, pieces: Iterable[Any]) -> None:
         with self._discarding_on_error():
-            for piece in pieces:
-                self._draft.write(piece)
+            self._draft.write(pieces)
 
     def prepare(self) -> None:
         """End the writing and store the bytes, so that `commit` has little left that can fail."""
@@ -139,8 +138,8 @@ class _Upload:
         self._file = fs.open(path, "wb", block_size=_PART_BYTES, autocommit=False)
         fs.transaction.files.remove(self._file)  # or it would live as long as the filesystem
 
-    def write(self, data: Any) -> None:
-        self._file.write(data)
+    def write(self, pieces: Iterable[Any]) -> None:
+        self._file.writelines(pieces)
         if not getattr(self._fs, "fixed_upload_size", False):
             self._file.blocksize = max(_PART_BYTES, self._file.tell() // _PARTS_OF_EQUAL_SIZE)
 
@@ -165,8 +164,8 @@ class _MemoryDraft:
 
         self._file = MemoryFile(fs, path)
 
-    def write(self, data: Any) -> None:
-        self._file.write(data)
+    def write(self, pieces: Iterable[Any]) -> None:
+        self._file.writelines(pieces)
 
     def prepare(self) -> None:
         self._file.seek(0)
@@ -187,8 +186,8 @@ class _Spool:
         self._hidden = f"{self._folder}{slash}.ingest-{secrets.token_hex(8)}.upload"
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
 
-    def write(self, data: Any) -> None:
-        self._file.write(data)
+    def write(self, pieces: Iterable[Any]) -> None:
+        self._file.writelines(pieces)
 
     def prepare(self) -> None:
         self._file.flush()

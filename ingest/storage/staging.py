@@ -12,6 +12,9 @@ import stat
 import sys
 import time
 import zlib
+from collections import deque
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from ingest.errors import AlreadyExistsError
@@ -21,6 +24,7 @@ _NAME = re.compile(r"\.ingest-(?P<host>[0-9a-f]{8})-[0-9a-f]{16}\.tmp")
 _IDLE_SECONDS = 3600
 _WRITE_BACK_BYTES = 8 << 20
 _BUFFER_BYTES = 1 << 16
+_PIECES_AT_ONCE = 1024
 # Listing a large folder for each of its files would take quadratic time.
 _REST_PER_ENTRY_SECONDS = 1e-4
 _next_sweep: dict[str, float] = {}
@@ -45,24 +49,25 @@ class StagedFile:
         self._size = self._written_back = 0
         self._is_prepared = False
 
-    def write(self, data: Any) -> None:
-        view = memoryview(data)
-        if view.nbytes < _BUFFER_BYTES:
-            self._buffer += view
-            if len(self._buffer) >= _BUFFER_BYTES:
-                self._flush()
+    def write(self, pieces: Iterable[Any]) -> None:
+        views = [view.cast("B") for piece in pieces if (view := memoryview(piece)).nbytes]
+        if len(self._buffer) + sum(map(len, views)) < _BUFFER_BYTES:
+            self._buffer += b"".join(views)
         else:
-            self._flush()
-            self._write_all(view.cast("B"))
+            self._flush(views)
 
-    def _flush(self) -> None:
-        buffer, self._buffer = self._buffer, bytearray()
-        self._write_all(memoryview(buffer))
-
-    def _write_all(self, view: memoryview) -> None:
-        self._size += len(view)
-        while view:
-            view = view[self._file.write(view) :]
+    def _flush(self, more: Iterable[memoryview] = ()) -> None:
+        views, self._buffer = deque([memoryview(self._buffer), *more]), bytearray()
+        while views:
+            if sys.platform == "win32":
+                count = self._file.write(views[0])
+            else:
+                count = os.writev(self._file.fileno(), list(islice(views, _PIECES_AT_ONCE)))
+            self._size += count
+            while views and count >= len(views[0]):
+                count -= len(views.popleft())
+            if count:
+                views[0] = views[0][count:]
         waiting = self._size - self._written_back
         if sys.platform == "linux" and self._sync and waiting >= _WRITE_BACK_BYTES:
             # This starts the disk on the new pages, so that the final sync has little to wait for.
