@@ -21,6 +21,7 @@ from ingest.formats import logical
 from ingest.formats.manifest import Shard, tail_digest
 from ingest.storage.atomic import AtomicFile
 from ingest.storage.compression import PLAIN
+from ingest.storage.folders import Folder
 from ingest.storage.output import SUFFIXES, OutputFile
 from ingest.storage.urls import filesystem, is_local, naming_errors, redact
 

@@ -209,7 +209,7 @@ WORKLOADS = [
         )
         for name, data, spelling, count in [
             ("to_parquet", corpora.numeric, ours("out.parquet"), _parquet_rows),
-            ("shuffle", corpora.numeric, ours("out", shuffle=True), _corpus_rows),
+            ("shuffle", corpora.numeric, ours("out", shuffle=True, shards=8), _corpus_rows),
         ]
         for gigabytes in (1, 10)
     ),
