@@ -11,7 +11,6 @@ import numpy as np
 
 from ingest.errors import InvalidArgumentError
 from ingest.formats.features import Features
-from ingest.formats.fields import KINDS as KINDS
 from ingest.formats.fields import FeatureListReader, FeatureReader, FieldReader
 from ingest.formats.partitions import Misfit
 from ingest.formats.results import Result, feature_list_result, feature_result
@@ -20,6 +19,8 @@ from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array
 from ingest.values.spans import Spans
 from ingest.values.specs import Spec, TensorSpec
+
+_BEYOND_SPEC = ("default_value", "value_key", "index_key", "partitions")
 
 
 class Parser(ABC):
@@ -76,7 +77,16 @@ class _Part:
         self._builds = any(result.build for result in self.results.values())
 
     def __str__(self) -> str:
-        return ", ".join(f"{name}: {spec}" for name, spec in self.spec().items())
+        def described(name: str) -> str:
+            options = {key: getattr(self.features[name], key, None) for key in _BEYOND_SPEC}
+            given = [
+                f" {key}={item!r}"
+                for key, item in options.items()
+                if np.size(item) and item is not None
+            ]
+            return f"{name}: {self.results[name].spec}{''.join(given)}"
+
+        return ", ".join(map(described, self.results))
 
     def spec(self) -> dict[str, Spec]:
         return {name: result.spec for name, result in self.results.items()}

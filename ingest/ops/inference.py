@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,12 +22,14 @@ _MOST_ERRORS = 100
 class Inference:
     """The parser for the records of `source`, which is made once, at its first use."""
 
-    def __init__(self, source: Node, parser: Parser | None = None) -> None:
-        self._source, self._parser = source, parser
+    def __init__(self, source: Node) -> None:
+        self._source = source
+        self._parser: Parser | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._source, self._parser)
+        # Without the parser, so that a cache sees one plan before and after the first use.
+        return type(self), (self._source,)
 
     def __str__(self) -> str:
         return "inferred"
@@ -47,8 +48,13 @@ class Inference:
 
     def _sample(self, context: Context) -> Iterator[Spans]:
         """The same records, however they are cut into chunks."""
-        fresh = Context(context.settings, Scope(context.scope), context.storage_options)
-        probe = replace(fresh, probing=True, skip_damage=context.skip_damage)
+        probe = Context(
+            context.settings,
+            Scope(context.scope),
+            context.storage_options,
+            probing=True,
+            skip_damage=context.skip_damage,
+        )
         traversal = Traversal(self._source, probe, None)
         rows = size = errors = 0
         try:

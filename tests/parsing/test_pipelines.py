@@ -207,6 +207,20 @@ def test_inference_takes_sequence_examples_and_no_records(path, tmp_path):
         list(TFRecordDataset(tmp_path / "absent").parse())
 
 
+def test_inference_does_not_make_a_cache_stale(path, tmp_path):
+    dataset = TFRecordDataset(path).parse()
+    for _ in range(2):
+        assert len(list(dataset.cache(tmp_path / "cache", on_stale="error"))) == 7
+
+
+def test_a_state_is_refused_by_other_features(path):
+    first, second = (
+        iter(TFRecordDataset(path).parse({"x": FixedLenFeature([], "int64", n)})) for n in (0, 1)
+    )
+    with pytest.raises(ingest.errors.OpError, match="pipeline"):
+        second.set_state(first.get_state())
+
+
 def test_inference_uses_up_no_epoch(path):
     def numbers(features):
         dataset = TFRecordDataset(path).shuffle(7, seed=3).parse(*features)
