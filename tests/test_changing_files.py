@@ -54,7 +54,7 @@ def test_same_size_replacements_are_refused_and_copies_resume(tmp_path, build, c
     assert isinstance(error, FailedPreconditionError)
 
 
-def test_one_changed_record_in_a_large_file(tmp_path):
+def test_a_changed_stretch_of_a_large_file(tmp_path):
     path = write_records(tmp_path / "a", LARGE)
     state, _ = saved_after(TFRecordDataset(path), 700)
     write_records(path, LARGE)
@@ -62,7 +62,7 @@ def test_one_changed_record_in_a_large_file(tmp_path):
     iterator.set_state(state)
     assert list(itertools.islice(iterator, 700)) == LARGE[700:1400]
     state, times = iterator.get_state(), os.stat(path)
-    write_records(path, [*LARGE[:1200], LARGE[0], *LARGE[1201:]])
+    write_records(path, [*LARGE[:1200], *LARGE[:15], *LARGE[1215:]])
     os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
     records, error = resumed(TFRecordDataset(path), state)
     assert not records and f"{path} has changed" in str(error)

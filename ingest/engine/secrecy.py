@@ -89,7 +89,8 @@ def _rewritten(value: Any, change: Callable[[str], str]) -> Any:
         return value if (new := inner(rows)) == rows else Spans.of_bytes(new)
     if isinstance(value, Column):
         column = copy.copy(value)
-        for name in value.__slots__:
+        names: tuple[str, ...] = value.__slots__
+        for name in names:
             setattr(column, name, inner(getattr(value, name)))
         return column
     if isinstance(value, np.ndarray) and value.dtype.kind in "OSU":

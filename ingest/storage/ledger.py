@@ -23,7 +23,7 @@ def digest(text: str) -> int:
 
 
 class Seen(NamedTuple):
-    """`crc` covers the first `checked` bytes of a local file, unless that is UNTRACKED."""
+    """`crc` stands for the first `checked` bytes of a local file, unless that is UNTRACKED."""
 
     stamp: int
     size: int = 0

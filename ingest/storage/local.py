@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterator
 
 from crc32c import crc32c
 
@@ -12,14 +13,25 @@ from ingest.storage.ledger import UNTRACKED, Ledger, Seen
 
 # File times are too coarse to show a quick rewrite, so this little is compared in any case.
 _ALWAYS_COMPARED = 4 << 20
+# Further on, only the start of each stripe is checksummed: all of it would slow reading by a fifth.
+_STRIPE, _SAMPLE = 1 << 17, 1 << 12
 
 
 def stamp_of(status: os.stat_result) -> int:
     return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
 
+def _covered(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """The spans between two offsets that the ledger's checksum takes in."""
+    if start < _ALWAYS_COMPARED:
+        yield start, min(stop, _ALWAYS_COMPARED)
+    for stripe in range(max(start - start % _STRIPE, _ALWAYS_COMPARED), stop, _STRIPE):
+        if start < stripe + _SAMPLE:
+            yield max(start, stripe), min(stop, stripe + _SAMPLE)
+
+
 class LocalStream:
-    """New times alone are no change: the size and the bytes read so far decide.
+    """New times alone are no change: the size and a checksum of what was read so far decide.
 
     `earlier` is what the file must still be. Pipes and devices have no version.
     """
@@ -54,11 +66,11 @@ class LocalStream:
         if size != earlier.size or earlier.checked == UNTRACKED:
             raise changed(self._path)
         if earlier.checked:
-            self._file.seek(0)
-            crc, left = 0, earlier.checked
-            while left and (data := self._file.read(min(left, 1 << 20))):
-                crc, left = crc32c(data, crc), left - len(data)
-            if left or crc != earlier.crc:
+            crc = 0
+            for first, last in _covered(0, earlier.checked):
+                self._file.seek(first)
+                crc = crc32c(self._file.read(last - first), crc)
+            if crc != earlier.crc:
                 raise changed(self._path)
             self._file.seek(self._offset)
 
@@ -70,6 +82,8 @@ class LocalStream:
         count = self._file.readinto(target)
         status = os.fstat(self._file.fileno())
         if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
+            if self._seen.checked > _ALWAYS_COMPARED:  # a sample cannot show that it is harmless
+                raise changed(self._path)
             self._compare(self._seen, status.st_size)
             self._modified = status.st_mtime_ns
             self._file.seek(self._offset)
@@ -77,7 +91,8 @@ class LocalStream:
         stamp, size, checked, crc = self._seen
         start, self._offset = self._offset, self._offset + count
         if start <= checked < self._offset:
-            crc = crc32c(target[checked - start : count], crc)
+            for first, last in _covered(checked, self._offset):
+                crc = crc32c(target[first - start : last - start], crc)
             self._seen = Seen(stamp, size, self._offset, crc)
             # Another reader of the same file may be further on.
             other = self._ledger.seen[self._path]
