@@ -145,7 +145,7 @@ class OutputFile:
                 return None
             self._finish()
             self._file.prepare()
-            os.link(staged, path := os.path.join(os.path.dirname(staged), name))
+            os.replace(staged, path := os.path.join(os.path.dirname(staged), name))
             return path
         finally:
             self.discard()
