@@ -48,6 +48,7 @@ class Parse(Unary):
 
     def open(self, context: Context, state: Any) -> Reader:
         parser = self._parser(context)
+        row_bytes = (parser.row_bytes if parser else 1) * getattr(self.input, "batch_size", 1)
         return Transform(
             self.input,
             context,
@@ -56,7 +57,7 @@ class Parse(Unary):
             threads=context.settings.cores,
             user_code=False,
             align=self.align or 1,
-            max_rows=max(1, 2 * context.settings.chunk_bytes // parser.row_bytes) if parser else 1,
+            max_rows=max(1, 2 * context.settings.chunk_bytes // row_bytes),
         )
 
     def _parser(self, context: Context) -> Parser | None:
