@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import inspect
 import re
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import Any
 
 import ingest
 from ingest.engine.iterator import DatasetIterator
+from ingest.values.specs import Spec
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "api.md"
 INTRODUCTION = """\
@@ -25,6 +27,7 @@ gives the same objects under TensorFlow's paths: see [Moving from tf.data](migra
 SECTIONS = {
     "Readers": ("readers", "tables"),
     "Features and parsing": ("parsing", "formats.features"),
+    "Writing and corpora": ("writing", "corpus"),
     "Values and specs": ("values",),
     "Errors": ("errors",),
 }
@@ -76,6 +79,9 @@ def _doc(value: Any) -> str:
 
 def _entry(name: str, value: Any) -> Iterator[str]:
     yield f"### {name}"
+    if isinstance(value, enum.EnumType):
+        yield "One of " + ", ".join(f"`{option}`" for option in value.__members__) + "."
+        return
     yield f"`{_call(name, value)}`"
     yield _doc(value)
     if inspect.isclass(value) and not issubclass(value, ingest.Dataset):
@@ -83,11 +89,14 @@ def _entry(name: str, value: Any) -> Iterator[str]:
 
 
 def _member_list(kind: type) -> str:
-    lines = []
+    """A line for each member with a docstring, and one for all whose names say enough."""
+    lines, others = [], []
     for name, member in members(kind).items():
-        summary = " ".join(_doc(member).split())
-        lines.append(f"- `{_call(name, member)}`" + (f": {summary}" if summary else ""))
-    return "\n".join(lines)
+        if summary := " ".join(_doc(member).split()):
+            lines.append(f"- `{_call(name, member)}`: {summary}")
+        elif not issubclass(kind, Spec):
+            others.append(f"`{_call(name, member)}`")
+    return "\n".join([f"- {', '.join(others)}", *lines] if others else lines)
 
 
 def _section(value: Any) -> str:

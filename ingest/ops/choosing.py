@@ -72,11 +72,12 @@ class Sample(Mixing):
     def route(self, selectors: Column, live: Array) -> Array:
         if self.weights is not None:
             ends = np.cumsum(self.weights * live)
-            return np.searchsorted(ends, selectors.stack() / 2**32 * ends[-1], "right")
+            draws: Array = selectors.stack() / 2**32
+            return np.searchsorted(ends, draws * ends[-1], "right")
         assert isinstance(selectors, Struct)
         words, given = selectors.columns
         weights = _numbers(given, live.shape, "iuf")
-        is_valid = (np.isfinite(weights) & (weights >= 0)).all(axis=1) & weights.any(axis=1)
+        is_valid: Any = (np.isfinite(weights) & (weights >= 0)).all(axis=1) & weights.any(axis=1)
         ends = np.cumsum(np.where(is_valid[:, None], weights, 0) * live, axis=1)
         picks = (ends <= (words.stack() / 2**32 * ends[:, -1])[:, None]).sum(axis=1)
         return np.where(is_valid, np.where(ends[:, -1] > 0, picks, _SKIP), _INVALID)
@@ -91,6 +92,9 @@ class Sample(Mixing):
 class _MixReader(Reader):
     """`_selectors` were taken at `_start`. An input is live until it is picked and found empty."""
 
+    _start: Any
+    _live: Array
+
     def __init__(self, node: Mixing, context: Context, state: Any) -> None:
         count = len(node.parts)
         self._start, positions, self._live = state or (None, [None] * count, np.ones(count, bool))
@@ -104,7 +108,7 @@ class _MixReader(Reader):
         if not self._live.any():
             return None
         if not self._selectors:
-            self._source.fill(1, demand)
+            self._source.fill(min(self._reach, demand), demand)
             self._start, self._selectors = self._source.position(), Objects([])
             if (selectors := self._source.read(demand)) is None:
                 return None

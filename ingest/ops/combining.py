@@ -90,6 +90,8 @@ class Concatenate(Node):
 
 
 class _ConcatenateReader(Reader):
+    _index: int
+
     def __init__(self, parts: tuple[Node, ...], context: Context, state: Any) -> None:
         self._parts, self._context = parts, context
         self._index, position = state or (0, None)

@@ -19,6 +19,7 @@ from ingest.ops.batching import Batch
 from ingest.ops.combining import Zip
 from ingest.ops.functions import as_failure
 from ingest.ops.inner import inner_context
+from ingest.ops.lookahead import Lookahead
 from ingest.ops.sources import Constant, Range, Slices
 from ingest.ops.unbatching import expanding_demand
 from ingest.values.columns import Column, concat
@@ -63,6 +64,9 @@ def _held_rows(plan: Node) -> Column | None:
 class _FlatMapReader(Reader):
     """`_elements` were taken from the input at `_start`, and `_done` of them are finished."""
 
+    _start: Any
+    _resumed: Any
+
     def __init__(self, node: FlatMap, context: Context, state: Any) -> None:
         self._start, self._resumed = state or (None, None)
         self._source = Cursor(node.input, context, self._start)
@@ -71,7 +75,7 @@ class _FlatMapReader(Reader):
         self._done = 0
         self._inner: Traversal | None = None
         self._failure: list[Exception] = []
-        self._pace = Pace(context.settings)
+        self._pace, self._lookahead = Pace(context.settings), Lookahead(context)
 
     def read(self, demand: int) -> Column | None:
         while True:
@@ -84,7 +88,7 @@ class _FlatMapReader(Reader):
                 self._finish_element()
             if self._done == len(self._elements) and not self._take_elements(demand):
                 return self._source.read(1)
-            if (chunk := self._expand(min(demand, self._pace.rows))) is not None:
+            if (chunk := self._expand(demand)) is not None:
                 return chunk
 
     def _take_elements(self, demand: int) -> bool:
@@ -94,10 +98,10 @@ class _FlatMapReader(Reader):
             self._elements = self._source.take(min(count, _ELEMENTS_AT_ONCE)).rows()
         return bool(count)
 
-    def _expand(self, wanted: int) -> Column | None:
+    def _expand(self, demand: int) -> Column | None:
         """The rows of the small plans that come next. Any other plan is left open behind them."""
         pieces: list[Column] = []
-        count, start = 0, time.perf_counter()
+        count, wanted, start = 0, min(demand, self._pace.rows), time.perf_counter()
         may_skip_opening = self._context.settings.optimise and self._resumed is None
         while count < wanted and self._done < len(self._elements):
             try:
@@ -108,7 +112,7 @@ class _FlatMapReader(Reader):
                 break
             rows = _held_rows(plan) if may_skip_opening else None
             if rows is None:
-                self._inner = Traversal(plan, self._context, self._resumed)
+                self._open(plan, 0 if pieces else demand)
                 break
             pieces.append(rows)
             count += len(rows)
@@ -120,6 +124,14 @@ class _FlatMapReader(Reader):
         chunk = concat(pieces)
         self._pace.record(count, chunk.nbytes, time.perf_counter() - start)
         return chunk
+
+    def _open(self, plan: Node, demand: int) -> None:
+        self._inner = Traversal(plan, self._context, self._resumed)
+        elements, behind = self._elements, self._done + 1
+        current = elements[self._done : behind]
+        with self._lookahead.opening(current, lambda count: elements[behind : behind + count]):
+            if demand:
+                self._inner.cursor.fill(1, demand)
 
     def _finish_element(self) -> None:
         self._inner = self._resumed = None
@@ -134,4 +146,5 @@ class _FlatMapReader(Reader):
     def close(self) -> None:
         if self._inner is not None:
             self._inner.close()
+        self._lookahead.close()
         self._source.close()

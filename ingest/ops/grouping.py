@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -86,7 +86,7 @@ class _Grouping(Stepped):
     Its state is the open groups, and the complete ones that are still to be given.
     """
 
-    initial_state = ({}, ())
+    initial_state: ClassVar[Any] = ({}, ())
 
     @abstractmethod
     def size(self, key: int) -> int: ...
@@ -140,7 +140,7 @@ class _Grouping(Stepped):
         complete = []
         for start, stop in pairwise([0, *starts.tolist(), len(keys)]):
             key = int(keys[start])
-            size, parts = groups.pop(key, None) or (self.size(key), ())
+            size, parts = groups.pop(key) if key in groups else (self.size(key), ())
             while (end := start + size - sum(map(len, parts))) <= stop:
                 complete.append((order[end - 1], key, concat([*parts, rows.slice(start, end)])))
                 start, parts = end, ()
@@ -198,8 +198,10 @@ class Buckets(_Grouping):
         return np.searchsorted(self.boundaries, keys, "right")
 
     def sure_demand(self, groups: Groups, demand: int) -> int:
-        missing = [size - sum(map(len, parts)) for size, parts in groups.values()]
-        return max(demand, min(*missing, *self.batch_sizes, UNLIMITED))
+        held = {key: sum(map(len, parts)) for key, (_, parts) in groups.items()}
+        for_one = min(size - held.get(key, 0) for key, size in enumerate(self.batch_sizes))
+        for_all = demand * min(self.batch_sizes) - sum(held.values())
+        return min(max(for_one, for_all), UNLIMITED)
 
     def finish(self, key: int, rows: Column) -> list[Any]:
         if self.drop_remainder and len(rows) < self.size(key):

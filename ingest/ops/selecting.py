@@ -53,6 +53,8 @@ class Unique(Unary):
 class _UniqueReader(Reader):
     """Its state holds the rows that it has let through, from which the set is made again."""
 
+    _kept: tuple[Column, ...]
+
     def __init__(self, node: Node, context: Context, state: Any) -> None:
         position, self._kept = state or (None, ())
         self._source = Cursor(node, context, position)

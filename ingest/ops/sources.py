@@ -22,6 +22,12 @@ from ingest.values.structure import flatten, map_structure
 _tensor_spec = functools.lru_cache(64)(TensorSpec)
 
 
+def _slice_spec(leaf: Any) -> Any:
+    if type(leaf) is np.ndarray and leaf.dtype != STRING:
+        return _tensor_spec(leaf.shape[1:], leaf.dtype)
+    return spec_of(leaf).unbatched()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Slices(Indexed):
     """The rows of a shared column. Without an `element_spec`, it is learned."""
@@ -36,9 +42,9 @@ class Slices(Indexed):
     @classmethod
     def of(cls, tensors: Any) -> Slices:
         values = map_structure(source_value, tensors)
+        specs = map_structure(_slice_spec, values)
         if type(values) is np.ndarray and values.dtype != STRING:  # as flat_map often gives
-            return cls(Dense(values).shared(), _tensor_spec(values.shape[1:], values.dtype))
-        specs = map_structure(lambda spec: spec.unbatched(), spec_of(values))
+            return cls(Dense(values).shared(), specs)
         holds_datasets = any(isinstance(spec, DatasetSpec) for spec in flatten(specs))
         return cls(unstack(values).shared(), None if holds_datasets else specs)
 

@@ -243,7 +243,7 @@ def without_sizes(specs: Any) -> Any:
 def common_spec(first: Any, *others: Any) -> Any:
     """The specs that describe the elements of all these. Only their shapes may differ."""
 
-    def merge(ours: Spec, theirs: Any) -> Spec:
+    def merge(ours: Any, theirs: Any) -> Any:
         if type(ours) is not type(theirs) and {type(ours), type(theirs)} <= _ARRAY_SPECS:
             ours, theirs = _as_array_spec(ours), _as_array_spec(theirs)
         if type(ours) is not type(theirs) or ours.dtype != theirs.dtype:

@@ -29,24 +29,26 @@ OURS = Library(ingest.Dataset, ingest.RaggedTensor, ingest.TensorSpec, len)
 
 
 def workload(target: float, check: Any = digest_batches) -> Callable[[Any], Workload]:
-    """tf.data runs the program with parallel calls and a prefetch, and with neither."""
+    """tf.data's fastest spelling differs from program to program, so it runs three."""
 
     def declare(program: Callable[[Library], Any]) -> Workload:
-        def peer(is_tuned: bool, _: Path) -> Iterable[Any]:
+        def peer(spelling: str, _: Path) -> Iterable[Any]:
             import tensorflow as tf
 
             names = tf.data.Dataset, tf.RaggedTensor, tf.TensorSpec, tf.size
-            dataset = program(Library(*names, tf.data.AUTOTUNE if is_tuned else None))
-            options = tf.data.Options()
-            # Left on, it hands each element of a cheap function to another thread.
-            options.autotune.enabled = is_tuned
-            options.experimental_optimization.map_parallelization = is_tuned
-            dataset = dataset.prefetch(tf.data.AUTOTUNE) if is_tuned else dataset
-            return dataset.with_options(options).as_numpy_iterator()
+            dataset = program(Library(*names, tf.data.AUTOTUNE if spelling == "parallel" else None))
+            if spelling == "parallel":
+                dataset = dataset.prefetch(tf.data.AUTOTUNE)
+            if spelling == "one thread":
+                options = tf.data.Options()
+                options.experimental_optimization.map_parallelization = False
+                options.threading.private_threadpool_size = 1
+                options.threading.max_intra_op_parallelism = 1
+                dataset = dataset.with_options(options)
+            return dataset.as_numpy_iterator()
 
         peers = {
-            "sequential": functools.partial(peer, False),
-            "tuned": functools.partial(peer, True),
+            key: functools.partial(peer, key) for key in ("defaults", "parallel", "one thread")
         }
         name = program.__name__.replace("_", "-")
         return Workload(name, lambda root: root, lambda _: program(OURS), peers, target, check)
@@ -80,7 +82,7 @@ def sentences(library: Library, rows: int) -> Any:
 
 @workload(3)
 def shuffle_batch(library: Library) -> Any:
-    return library.Dataset.from_tensor_slices(table(300_000, 32)).shuffle(10_000, 0).batch(256)
+    return library.Dataset.from_tensor_slices(table(200_000, 32)).shuffle(10_000, 0).batch(256)
 
 
 @workload(3)
@@ -102,23 +104,23 @@ def bucket_by_length(library: Library) -> Any:
 
 @workload(20, digest_elements)
 def elements(library: Library) -> Any:
-    return library.Dataset.from_tensor_slices(table(20_000, 32)[0])
+    return library.Dataset.from_tensor_slices(table(10_000, 32)[0])
 
 
 @workload(2)
 def cheap_map(library: Library) -> Any:
-    return library.Dataset.range(150_000).map(lambda x: x * 2 + 1, library.calls).batch(1024)
+    return library.Dataset.range(60_000).map(lambda x: x * 2 + 1, library.calls).batch(1024)
 
 
 @workload(2)
 def cheap_map_of_pairs(library: Library) -> Any:
-    pairs = library.Dataset.from_tensor_slices(table(80_000, 32))
+    pairs = library.Dataset.from_tensor_slices(table(50_000, 32))
     return pairs.map(lambda x, y: (x * 0.5, y), library.calls).batch(256)
 
 
 @workload(2)
 def cheap_filter(library: Library) -> Any:
-    return library.Dataset.range(100_000).filter(lambda x: x % 3 == 0).batch(1024)
+    return library.Dataset.range(80_000).filter(lambda x: x % 3 == 0).batch(1024)
 
 
 @workload(2)
