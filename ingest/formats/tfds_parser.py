@@ -106,8 +106,8 @@ class _Tensor:
         self._dtype = as_dtype(leaf.dtype)
         wire = restoring.wire_dtype(self._dtype)
         depth = len(leaf.lengths) - 1
-        outer: Any = (None,) if depth > 0 else leaf.lengths
-        self._shape = (*outer, *leaf.shape)
+        sizes: list[Any] = [*([None] if depth > 0 else leaf.lengths), *leaf.shape]
+        self._shape = tuple(sizes)
         if self._shape.count(None) > 1 or 0 in self._shape:
             raise InvalidArgumentError(
                 f"feature {name!r} has the shape {self.spec.shape}, which its values do not "
