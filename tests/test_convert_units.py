@@ -13,7 +13,7 @@ from support import ROOT, example, write_records
 import ingest
 from ingest.convert import convert, shuffling, targets
 from ingest.convert.records import RecordSink
-from ingest.errors import DataLossError, UnavailableError
+from ingest.errors import DataLossError, InvalidArgumentError, UnavailableError
 from ingest.storage.folders import Folder
 
 RECORDS = [b"%04d" % number for number in range(1000)]
@@ -165,6 +165,18 @@ def test_a_failed_check_publishes_nothing(monkeypatch, name):
     with pytest.raises(DataLossError, match="a record reads back changed at row 7"):
         convert("in-0", name, check=True)
     assert sorted(os.listdir()) == ["in-0", "in-1", "in-2", "in-3"]
+
+
+def test_a_folder_holds_one_whole_set_of_shards():
+    os.mkdir("set")
+    write_records("set/train-00000-of-00002", RECORDS[:1])
+    with pytest.raises(InvalidArgumentError, match="1 of 2 shards"):
+        convert("set", "out")
+    write_records("set/train-00001-of-00002", RECORDS[1:2])
+    assert convert("set", "out").rows == 2
+    write_records("set/test-00000-of-00001", RECORDS[2:3])
+    with pytest.raises(InvalidArgumentError, match="several sets.*set/test-"):
+        convert("set", "both")
 
 
 def test_a_shortened_shard_is_an_error():

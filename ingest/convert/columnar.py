@@ -16,7 +16,7 @@ from ingest.convert.schemas import conformed_batch, is_list, plain_schema
 from ingest.convert.sink import Output, Sink, Writer
 from ingest.convert.source import Batch, Part, SeekableFile, Source, groups_of, rows_per_batch
 from ingest.convert.tables import TableSource, reading_as
-from ingest.engine.threads import Workers
+from ingest.engine.threads import Workers, result_of
 from ingest.errors import InvalidArgumentError
 from ingest.storage.urls import redact
 
@@ -177,7 +177,7 @@ class _TableWriter:
 
     def _flush(self) -> None:
         if self._writing:
-            self._writing.result()
+            result_of(self._writing)
         held, self._held, self._size = self._held, [], 0
         if held:
             self._writing = self._workers.submit(

@@ -21,7 +21,7 @@ from ingest.convert.records import RecordSink, RecordSource
 from ingest.convert.running import run_here
 from ingest.convert.shuffling import shuffled
 from ingest.convert.sink import Sink
-from ingest.convert.source import Source
+from ingest.convert.source import FileSource, Source
 from ingest.convert.targets import FileTarget, FolderTarget, StreamTarget, Target
 from ingest.convert.units import Job, plan_units
 from ingest.corpus.staging import StagedShard
@@ -109,7 +109,9 @@ class _Phases:
 class _Survey(NamedTuple):
     url: str
 
-    def run(self, source: Source, advance: Callable[[int], None]) -> tuple[Any, Any, str | None]:
+    def run(
+        self, source: FileSource, advance: Callable[[int], None]
+    ) -> tuple[Any, Any, str | None]:
         version = None if source.reads_folders else stamp(self.url, source.options.storage_options)
         parts, findings = source.survey(self.url)
         advance(1)
@@ -175,7 +177,7 @@ class _Conversion:
         options = self._options
         is_copy = inputs.format == self._format and inputs.format in formats.RECORD_FORMATS
         if is_copy and not options.columns and not options.types:
-            source: Source = RecordSource(inputs.urls, options, inputs.manifest)
+            source: FileSource = RecordSource(inputs.urls, options, inputs.manifest)
         else:
             source = formats.load(inputs.format, "Source")(inputs.urls, options, inputs.manifest)
         found = self._phases.run(

@@ -6,6 +6,7 @@ import importlib
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -43,6 +44,7 @@ FORMATS = {
 }
 RECORD_FORMATS = ("tfrecord", "raw")
 WRITABLE = [name for name, known in FORMATS.items() if known.is_writable]
+_SHARD_SET = re.compile(r"(.*)-\d+-of-(\d+)(?:\..*)?")
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+$")
 
 
@@ -126,9 +128,24 @@ def _in_folder(folder: Folder, options: Options) -> Inputs:
     kept = [name for name in names if format_by_name(name) == chosen] or data
     if not kept:
         raise NotFoundError(f"{redact(folder.url)} holds no {chosen} files")
+    _require_one_set(kept, redact(folder.url))
     others = sorted(set(names) - set(kept))
     notes = (f"left out {len(others):,} files of other kinds: {others[0]!r}",) if others else ()
     return Inputs(chosen, list(map(folder.url_of, kept)), None, notes)
+
+
+def _require_one_set(names: list[str], folder: str) -> None:
+    """Shards with different names are often splits, which must not be merged unasked."""
+    sets = Counter(found.groups() for name in names if (found := _SHARD_SET.fullmatch(name)))
+    for (stem, count), present in sets.items():
+        if len(sets) > 1 or present != int(count):
+            cause = (
+                "several sets of shards" if len(sets) > 1 else f"{present} of {int(count)} shards"
+            )
+            pattern = posixpath.join(folder, f"{stem}-*")
+            raise InvalidArgumentError(
+                f"{folder} holds {cause}; give a pattern, such as {pattern!r}"
+            )
 
 
 def is_image(name: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ingest.convert.options import Options
 from ingest.convert.sink import Output, Sink, Writer, stream_compression
-from ingest.convert.source import Batch, Part, Source, decoded
+from ingest.convert.source import Batch, FileSource, Part, Source, decoded
 from ingest.corpus.chunks import merge_schemas
 from ingest.formats import logical
 from ingest.formats.encoding import frame_records
@@ -30,12 +30,9 @@ def counted(source: Source, url: str) -> list[Part]:
     return [Part(redact(url), rows, size, url)]
 
 
-class RecordSource(Source):
+class RecordSource(FileSource):
     def survey(self, url: str) -> tuple[list[Part], Any]:
         return counted(self, url), None
-
-    def settle(self, findings: list[Any]) -> None:
-        pass
 
     def batches(self, part: Part) -> Iterator[Batch]:
         return read_records(part.place, self.options)

@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError, Future, wait
 from typing import Any, TypeVar
 
 from ingest.engine.context import usable_cores
-from ingest.engine.threads import Workers
+from ingest.engine.threads import Workers, result_of
 
 _STOP_SECONDS = 2
 
@@ -27,9 +27,9 @@ def in_order(
         for item in items:
             pending.append(workers.submit(function, item))
             if len(pending) > ahead:
-                yield pending.popleft().result()
+                yield result_of(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield result_of(pending.popleft())
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
@@ -63,7 +63,7 @@ def run_here(shared: Any, units: Sequence[Any], add: Callable[[int], None]) -> l
     with contextlib.closing(Workers(usable_cores())) as workers:
         futures = [workers.submit(run, unit) for unit in units]
         try:
-            return [future.result() for future in futures]
+            return list(map(result_of, futures))
         finally:
             failed.set()
             wait(futures, _STOP_SECONDS)  # so that none writes while the caller tidies up

@@ -84,12 +84,6 @@ class Buckets(Source):
         self.schema = source.schema
         self.form = _Records() if source.schema is None else _Tables(source.schema)
 
-    def survey(self, url: str) -> tuple[list[Part], Any]:
-        raise NotImplementedError("buckets are made by `shuffled`")
-
-    def settle(self, findings: list[Any]) -> None:
-        pass
-
     def _load(self, segments: list[_Segment]) -> Iterator[Batch]:
         for url, group in itertools.groupby(segments, lambda segment: segment.url):
             with SeekableFile(url, self.options) as file:

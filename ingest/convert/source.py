@@ -34,27 +34,18 @@ class Part(NamedTuple):
 
 
 class Source(ABC):
-    """Input files. `survey` runs once for each, anywhere; after `settle`, any part can be read.
+    """Rows, in parts that can each be read anywhere.
 
     `schema` is a pyarrow Schema, or None for records that are copied. `notes` are for the user.
     """
 
     schema: Any = None
-    reads_folders = False
 
     def __init__(self, urls: Sequence[str], options: Options, manifest: Manifest | None = None):
         self.urls, self.options, self.manifest = list(urls), options, manifest
         self.shards = dict(zip(urls, manifest.shards, strict=True)) if manifest else {}
         self.parts: list[Part] = []
         self.notes: list[str] = []
-
-    @abstractmethod
-    def survey(self, url: str) -> tuple[list[Part], Any]:
-        """The parts of one file, and what `settle` has to know about it."""
-
-    @abstractmethod
-    def settle(self, findings: list[Any]) -> None:
-        """Decide on the schema."""
 
     @abstractmethod
     def batches(self, part: Part) -> Iterator[Batch]: ...
@@ -90,6 +81,19 @@ class Source(ABC):
                 rows = Rows(self.read(part))
                 deque(rows.take(low), 0)
                 yield from rows.take(high - low)
+
+
+class FileSource(Source):
+    """Input files. `survey` runs once for each, anywhere, and then `settle` makes it readable."""
+
+    reads_folders = False
+
+    @abstractmethod
+    def survey(self, url: str) -> tuple[list[Part], Any]:
+        """The parts of one file, and what `settle` has to know about it."""
+
+    def settle(self, findings: list[Any]) -> None:
+        """Decide on the schema, if there is to be one."""
 
 
 class Rows:

@@ -11,12 +11,12 @@ from typing import Any
 import pyarrow as pa
 
 from ingest.convert.schemas import conformed_batch, merged, named_type, with_leaves
-from ingest.convert.source import Part, Source
+from ingest.convert.source import FileSource, Part
 from ingest.errors import DataLossError, InvalidArgumentError
 from ingest.storage.urls import redact
 
 
-class TableSource(Source):
+class TableSource(FileSource):
     """Applies `columns` and `types` to the tables that a subclass reads."""
 
     def settle(self, findings: list[Any]) -> None:
