@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import os
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,7 +14,7 @@ from ingest.formats.framing import FRAMING_BYTES
 from ingest.formats.tfrecord import TFRecordFormat
 from ingest.storage.compression import PLAIN
 from ingest.storage.files import ByteStream, StoredFile
-from ingest.storage.local import LocalStream
+from ingest.storage.local import read_whole
 from ingest.storage.transfers import Transfers
 from ingest.values.columns import Column, Objects
 from ingest.values.spans import FILE, LENGTH, OFFSET, RECORD, Spans, file_number
@@ -60,18 +59,14 @@ def read_small_files(
 
 def _load(paths: Iterable[str], room: int, transfers: Transfers) -> tuple[list[str], list[bytes]]:
     names, contents, ledger = [], [], transfers.ledger
-    block = memoryview(bytearray(_SMALL_BYTES))
-    with contextlib.suppress(OSError, OpError, ValueError):
+    with contextlib.suppress(OSError, ValueError):
         for path in paths:
-            # A pipe has no size, and must not be opened twice.
-            if not 0 < os.stat(path).st_size <= min(room, _SMALL_BYTES):
+            content = read_whole(path, min(room, _SMALL_BYTES), ledger)
+            if not content:
                 break
-            with contextlib.closing(LocalStream(path, 0, ledger, ledger.promised(path))) as stream:
-                if not 0 < stream.readinto(block) == stream.size:
-                    break
             names.append(path)
-            contents.append(block[: stream.size].tobytes())
-            room -= stream.size
+            contents.append(content)
+            room -= len(content)
     return names, contents
 
 

@@ -15,10 +15,29 @@ from ingest.storage.ledger import UNTRACKED, Ledger, Seen
 _ALWAYS_COMPARED = 4 << 20
 # Further on, only the start of each stripe is checksummed: all of it would slow reading by a fifth.
 _STRIPE, _SAMPLE = 1 << 17, 1 << 12
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def stamp_of(status: os.stat_result) -> int:
     return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+
+
+def read_whole(path: str, limit: int, ledger: Ledger) -> bytes | None:
+    """A small file in one read. None if it is over `limit`, empty, a pipe, or has changed."""
+    before = os.stat(path)
+    size, stamp = before.st_size, stamp_of(before)
+    if not 0 < size <= limit:
+        return None
+    descriptor = os.open(path, _READ_FLAGS)
+    try:
+        content, after = os.read(descriptor, size + 1), os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
+    seen, earlier = Seen(stamp, size, size, crc32c(content)), ledger.promised(path)
+    if len(content) != size or stamp_of(after) != stamp or (earlier and earlier[1:] != seen[1:]):
+        return None
+    ledger.seen[path] = seen
+    return content
 
 
 def _covered(start: int, stop: int) -> Iterator[tuple[int, int]]:
