@@ -73,7 +73,7 @@ class Sample(Mixing):
         if self.weights is not None:
             ends = np.cumsum(self.weights * live)
             draws: Array = selectors.stack() / 2**32
-            return np.searchsorted(ends, draws * ends[-1], "right")
+            return ends.searchsorted(draws * ends[-1], "right")  # type: ignore[no-any-return]
         assert isinstance(selectors, Struct)
         words, given = selectors.columns
         weights = _numbers(given, live.shape, "iuf")
