@@ -82,7 +82,7 @@ class _Part:
             given = [
                 f" {key}={item!r}"
                 for key, item in options.items()
-                if np.size(item) and item is not None
+                if item is not None and np.size(item)
             ]
             return f"{name}: {self.results[name].spec}{''.join(given)}"
 

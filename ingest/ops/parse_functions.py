@@ -6,6 +6,7 @@ every outside object sealed, so that it can have no effect: whatever else it tri
 
 from __future__ import annotations
 
+import builtins
 import dis
 import functools
 from collections.abc import Callable
@@ -103,7 +104,7 @@ class _Trial:
         if not _is_straight_line(code):
             raise _Unproven
         scope: dict[str, Any] = {"__builtins__": {}}
-        for names in function.__builtins__, function.__globals__:
+        for names in vars(builtins), function.__globals__:
             scope.update({name: self.seal(names[name]) for name in code.co_names if name in names})
         cells = [CellType(self.seal(cell.cell_contents)) for cell in function.__closure__ or ()]
         defaults = tuple(map(self.seal, function.__defaults__ or ()))

@@ -109,3 +109,11 @@ def test_a_state_restores_with_or_without_the_rewrite(tmp_path):
         next(first)
         second.set_state(first.get_state())
         assert [label.ravel().tolist() for _, label in second] == [[2, 3], [4, 5], [6, 7], [8]]
+
+
+def test_a_cache_notices_another_arrangement(tmp_path):
+    files = TFRecordDataset(write_records(tmp_path / "r", RECORDS[:2]))
+    numbers = files.map(lambda record: tf.io.parse_example(record, SPEC)["n"])
+    strings = files.map(lambda record: tf.io.parse_example(record, SPEC)["s"])
+    assert list(numbers.cache(tmp_path / "cache", on_stale="rebuild")) == [0, 1]
+    assert list(strings.cache(tmp_path / "cache", on_stale="rebuild")) == [b"0", b"1"]
