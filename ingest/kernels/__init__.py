@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from ingest.kernels import example as example
     from ingest.kernels import framing as framing
     from ingest.kernels import lines as lines
+    from ingest.kernels import permutation as permutation
     from ingest.kernels import presence as presence
+    from ingest.kernels import scattered as scattered
     from ingest.kernels import sequence as sequence
     from ingest.kernels import shuffling as shuffling
     from ingest.kernels import spans as spans

@@ -10,7 +10,6 @@ from ingest.kernels.memory import (
     copy_bytes,
     new_bytes_object,
     prefetch,
-    release_object,
     words_at,
 )
 
@@ -36,8 +35,9 @@ def total_length(table: Any) -> int:
 
 @kernel("int64(int64[:, ::1], int64, int64[::1])", holds_gil=True)
 def make_bytes(table: Any, array_id: int, unfilled: Any) -> int:
-    """Fill an object array with a `bytes` for each span. Returns how many could be allocated.
+    """Fill an array of None with a `bytes` for each span. Returns how many could be allocated.
 
+    The references to None are not given back: it is never freed, and counting them is slow.
     If `unfilled` has rows, it gets the objects' contents, for `fill` to write without the GIL.
     """
     objects = words_at(_contents(array_id), len(table))
@@ -46,7 +46,6 @@ def make_bytes(table: Any, array_id: int, unfilled: Any) -> int:
         made = new_bytes_object(0 if len(unfilled) else table[row, 0], table[row, 1])
         if not made:
             return row
-        release_object(objects[row])
         objects[row] = made
         if len(unfilled):
             unfilled[row] = bytes_object_data(made)
