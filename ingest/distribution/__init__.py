@@ -1,0 +1,1 @@
+"""Splitting a pipeline over the ranks of a training job."""
