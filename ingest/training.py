@@ -94,7 +94,7 @@ class IndexedRecords:
     def __getitem__(self, key: Any) -> bytes | list[bytes]:
         if isinstance(key, slice):
             return self._fetch(np.arange(*key.indices(len(self))))
-        if isinstance(key, Iterable) and getattr(key, "ndim", 1):
+        if isinstance(key, Iterable) and getattr(key, "ndim", None) != 0:
             return self.__getitems__(key)
         return self.__getitems__([key])[0]
 

@@ -75,8 +75,8 @@ def check_plan(node: Node, ordered: bool = False) -> None:
 
 def _refusal(what: str) -> InvalidArgumentError:
     return InvalidArgumentError(
-        f"global_shuffle fetches elements by number, which it cannot do with {what}; call it "
-        "straight after the reader and the rest after it, or put cache() in front of it"
+        f"global_shuffle fetches elements by number, which it cannot do with {what}; move "
+        "global_shuffle up to follow the reader, or put cache() in front of it"
     )
 
 

@@ -14,7 +14,7 @@ from ingest.access.tables import Table
 from ingest.engine.context import Context
 from ingest.engine.damage import keep_fatal
 from ingest.engine.node import UNKNOWN, Node, Reader, Unary
-from ingest.engine.randomness import RandomStream, Seed, random_words
+from ingest.engine.randomness import RandomStream, Seed, random_words, reshuffles
 from ingest.engine.transform import Outcome, Transform
 from ingest.ops.annotations import AssertCardinality, WithOptions
 from ingest.ops.functions import Filter, Map
@@ -84,9 +84,16 @@ class GlobalShuffle(Unary):
 
     def cardinality(self) -> int:
         total = self.input.cardinality()
-        if total == UNKNOWN and not any(node.freezes_order for node in self.input.walk()):
+        if total == UNKNOWN and self._can_count():
             total = self.total(Context(probing=True))
         return total if total < 0 else len(self._positions(total))
+
+    def _can_count(self) -> bool:
+        """Counting must fill no cache, and a cut of shuffled file names differs with each pass."""
+        return not any(
+            node.freezes_order or (isinstance(node, (Take, Skip, Shard)) and reshuffles(node))
+            for node in self.input.walk()
+        )
 
     def _positions(self, total: int) -> range:
         stop = total if self.count is None or not total else self.start + self.count * self.step

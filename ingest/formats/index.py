@@ -95,10 +95,10 @@ def build_index(file: StoredFile, file_format: FileFormat) -> Index:
             count += len(chunk)
             if is_placed:
                 starts.append(_line_starts(chunk, decoder) if is_lines else _record_starts(chunk))
-        offsets = np.concatenate([*starts, [decoder.blocks.offset]]) if is_placed else []
+        offsets = np.concatenate([*starts, [decoder.blocks.offset]]) if is_placed else np.empty(0)
         line_end = decoder.state()[1] if is_lines else None
     edges = edges_of(file)  # which also fails if the file has changed meanwhile
-    return Index(count, decoder.compression, stamp, edges, line_end, np.array(offsets, np.int64))
+    return Index(count, decoder.compression, stamp, edges, line_end, offsets.astype(np.int64))
 
 
 def _record_starts(chunk: Any) -> Array:

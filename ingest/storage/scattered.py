@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def _spare_descriptors() -> int:
 class _OpenFile:
     """A local file, which closes once no reader refers to it."""
 
-    kept: weakref.WeakSet[_OpenFile] = weakref.WeakSet()
+    kept: ClassVar[weakref.WeakSet[_OpenFile]] = weakref.WeakSet()
 
     def __init__(self, file: StoredFile) -> None:
         self._url = file.url
