@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import threading
@@ -14,6 +15,7 @@ from typing import cast
 from ingest.dataset.files import Paths, as_urls
 from ingest.engine.context import usable_cores
 from ingest.engine.node import check_count
+from ingest.engine.runners import Runner
 from ingest.engine.threads import Workers
 from ingest.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, OpError
 from ingest.formats.damage import Damage, read_past_damage
@@ -79,10 +81,12 @@ def verify(
     *,
     storage_options: StorageOptions = None,
     on_file: Callable[[FileReport], object] | None = None,
+    runner: Runner | None = None,
 ) -> Verification:
     """Check files in parallel, and look for the other shards of each `-00003-of-00010` set.
 
     `on_file` is called with each report, in the files' order, as soon as it is ready.
+    A `runner`, such as `ingest.ray.run_on_cluster`, does the reading elsewhere.
     """
     urls = list(dict.fromkeys(listing.expand(as_urls(filenames), storage_options)))
     if not urls:
@@ -92,10 +96,17 @@ def verify(
     reports, stopped = [], threading.Event()
     with contextlib.closing(Workers(threads)) as workers:
         try:
-            for check in [workers.submit(_check, url, storage_options, stopped) for url in urls]:
-                reports.append(check.result())
+            if runner:
+                found = runner(
+                    functools.partial(verify_file, storage_options=storage_options), urls
+                )
+            else:
+                checks = [workers.submit(_check, url, storage_options, stopped) for url in urls]
+                found = (check.result() for check in checks)
+            for report in found:
+                reports.append(report)
                 if on_file:
-                    on_file(reports[-1])
+                    on_file(report)
         finally:
             stopped.set()
         probes = {url: workers.submit(_exists, url, storage_options) for url in _other_shards(urls)}

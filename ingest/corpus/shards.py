@@ -51,6 +51,15 @@ class ShardRange(NamedTuple):
                 redact(self.url),
             )
 
+    def check_count(self, seen: int, has_ended: bool) -> None:
+        expected = self.shard.records
+        if has_ended and seen < expected:
+            cause = f"the shard is cut short: it holds {seen:,} of its {expected:,} records"
+            raise DataLossError(f"{cause}; copy it again", redact(self.url))
+        if seen > expected:
+            cause = f"the shard holds more than its {expected:,} records"
+            raise DataLossError(cause, redact(self.url))
+
     def check_version(self) -> None:
         """Once the file is open: raise unless it is the one that the manifest lists."""
         if self.manifest_id is None:
@@ -103,26 +112,27 @@ class ReadShards(Cycling):
 
     def open(self, context: Context, state: Any) -> Reader:
         try:
-            self._check_listing()
+            check_listing(self.ranges)
         except OpError as error:
             keep_fatal(error)
             raise
         return super().open(context, state)
 
-    def _check_listing(self) -> None:
-        """Fail now, and not hours later when the shard is reached."""
-        listed: dict[str, dict[str, int | None]] = {}
-        for part in self.ranges:
-            folder = part.folder
-            if not folder.can_be_listed:
-                continue
-            if folder.url not in listed:
-                listed[folder.url] = folder.sizes()
-            if part.shard.name not in listed[folder.url]:
-                raise NotFoundError(
-                    f"{redact(part.url)}: this shard of {part.shard.records:,} records is missing"
-                )
-            part.check_size(listed[folder.url][part.shard.name])
+
+def check_listing(ranges: list[ShardRange]) -> None:
+    """Fail now, and not hours later when the shard is reached."""
+    listed: dict[str, dict[str, int | None]] = {}
+    for part in ranges:
+        folder = part.folder
+        if not folder.can_be_listed:
+            continue
+        if folder.url not in listed:
+            listed[folder.url] = folder.sizes()
+        if part.shard.name not in listed[folder.url]:
+            raise NotFoundError(
+                f"{redact(part.url)}: this shard of {part.shard.records:,} records is missing"
+            )
+        part.check_size(listed[folder.url][part.shard.name])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,7 +165,7 @@ class _RangeReader(Reader):
             if not self._is_checked:
                 part.check_version()
                 self._is_checked = True
-            self._check_count(seen, chunk)
+            part.check_count(seen, has_ended=chunk is None and not self._skips_damage)
         except OpError as error:
             keep_fatal(error)
             raise
@@ -164,14 +174,6 @@ class _RangeReader(Reader):
         self._seen = seen + len(chunk)
         start, stop = (min(max(at - seen, 0), len(chunk)) for at in (part.start, part.stop))
         return chunk.slice(start, stop)
-
-    def _check_count(self, seen: int, chunk: Column | None) -> None:
-        expected, name = self._part.shard.records, redact(self._part.url)
-        if chunk is None and seen < expected and not self._skips_damage:
-            cause = f"the shard is cut short: it holds {seen:,} of its {expected:,} records"
-            raise DataLossError(f"{cause}; copy it again", name)
-        if seen > expected:
-            raise DataLossError(f"the shard holds more than its {expected:,} records", name)
 
     def state(self) -> Any:
         return self._source.position(), self._seen
