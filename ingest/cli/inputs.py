@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from ingest.corpus.chunks import chunks_of
-from ingest.corpus.shards import ShardRange, _ReadRange
+from ingest.corpus.shards import ShardRange, ReadRange
 from ingest.engine.node import UNLIMITED
 from ingest.formats.manifest import Manifest, Shard, load_manifest
 from ingest.formats.tfrecord import TFRecordFormat
@@ -42,7 +42,7 @@ class InputFile:
         if self.listed:
             # ReadShards would list the whole folder again for each shard.
             self.listed.check_size(self.size())
-            return cast(Iterator[Spans], chunks_of(_ReadRange(self.listed)))
+            return cast(Iterator[Spans], chunks_of(ReadRange(self.listed)))
         return record_chunks(self.url, self.options)
 
     def is_stream(self) -> bool:

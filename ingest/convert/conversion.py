@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import ingest
@@ -26,14 +26,13 @@ from ingest.convert.targets import FileTarget, FolderTarget, StreamTarget, Targe
 from ingest.convert.units import Job, plan_units
 from ingest.corpus.staging import StagedShard
 from ingest.engine.context import usable_cores
+from ingest.engine.runners import Runner
 from ingest.errors import AlreadyExistsError, DataLossError, InvalidArgumentError
 from ingest.storage.compression import PLAIN
 from ingest.storage.files import stamp
 from ingest.storage.output import compression_by_name
 from ingest.storage.urls import PathLike, as_url, is_local, redact
 
-# Like `map`: calls a function on each unit, anywhere, and gives the results in order.
-Runner: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 # Takes a phase's name and its amount of work, and gives a function that adds to the amount done.
 Progress: TypeAlias = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
 
@@ -57,9 +56,9 @@ def convert(
     `destination_format` for --from and --to. What was left out or escaped is told by warnings.
     """
     asked, url = Options(**options), as_url(destination)
-    if runner and url == "-":
-        raise InvalidArgumentError("work that runs elsewhere cannot write to standard output")
     given = [source] if isinstance(source, (str, bytes, os.PathLike)) else source
+    if runner and "-" in (url, *given):
+        raise InvalidArgumentError("work that runs elsewhere cannot use standard output or input")
     notes: dict[str, None] = {}
     with _with_standard_input(list(map(as_url, given)), asked) as names:
         result = _Conversion(url, asked, _Phases(runner, progress), notes).run(names)
@@ -93,17 +92,21 @@ class _Phases:
     """Carries out lists of units, each of which has `run(shared, advance)`."""
 
     def __init__(self, runner: Runner | None, progress: Progress | None) -> None:
-        self._runner, self._progress = runner, progress
+        self.runner, self._progress = runner, progress
 
     def run(self, name: str, total: int, shared: Any, units: Sequence[Any]) -> list[Any]:
-        if self._runner:
-            return list(self._runner(functools.partial(_run_unit, shared), units))
         with (
             self._progress(name, total)
             if self._progress
             else contextlib.nullcontext(_ignore) as add
         ):
-            return run_here(shared, units, add)
+            if not self.runner:
+                return run_here(shared, units, add)
+            results: list[Any] = []
+            for done, result in enumerate(self.runner(functools.partial(_run_unit, shared), units)):
+                results.append(result)
+                add(total * (done + 1) // len(units) - total * done // len(units))
+            return results
 
 
 class _Survey(NamedTuple):
@@ -162,7 +165,10 @@ class _Conversion:
         if url == "-":
             return StreamTarget(url, options, compression)
         if is_file_name and not is_sharded and not formats.is_folder(url, options):
-            return FileTarget(url, options, compression)
+            file = FileTarget(url, options, compression)
+            # The move shows that the worker wrote where this process looks.
+            file.is_staged = options.check or bool(self._phases.runner)
+            return file
         if is_local(url) and os.path.isfile(url):
             raise AlreadyExistsError(
                 f"{url} is a file, but shards need a folder; choose another name"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from ingest.errors import InvalidArgumentError
 from ingest.formats import logical
 from ingest.formats.assembly import Assembler
 from ingest.formats.encoding import WireFeature, WireFeatureList, encode_examples
+from ingest.formats.floats import Float64Option
 from ingest.formats.schema import Schema
 from ingest.formats.shredding import shred
 from ingest.formats.survey import Survey
@@ -60,19 +61,22 @@ def _logical_type(schema: logical.Schema) -> Any:
     return kind
 
 
-def _assembled(url: str, schema: logical.Schema, options: Options) -> Iterator[Any]:
-    """The elements that `ds.write` stored in a shard, as batches."""
+def _assembling(schema: logical.Schema, options: Options) -> Callable[[Spans], Any]:
+    """A function from records to a batch of the elements that `ds.write` stored in them."""
     wanted = schema
     if isinstance(schema, logical.Group):
         children = zip(schema.keys, schema.children, strict=True)
         kept = {key: child for key, child in children if options.wants(str(key))}
         wanted = logical.Group("dict", tuple(kept), tuple(kept.values()))
     assembler = Assembler(wanted, schema)
-    for records in read_records(url, options):
+
+    def assemble(records: Spans) -> Any:
         chunk, error = assembler.parse(records)
         if error:
             raise error
-        yield to_batch(chunk)
+        return to_batch(chunk)
+
+    return assemble
 
 
 class ExampleSource(TableSource):
@@ -131,13 +135,13 @@ class ExampleSource(TableSource):
             for name, it in children
         )
 
-    def tables(self, part: Part) -> Iterator[Any]:
+    def decoder(self) -> Callable[[Spans], Any]:
         if self._logical:
-            return _assembled(part.place, self._logical, self.options)
-        return map(
-            ExampleDecoder(self._surveyed, self.options).decode,
-            read_records(part.place, self.options),
-        )
+            return _assembling(self._logical, self.options)
+        return ExampleDecoder(self._surveyed, self.options).decode
+
+    def tables(self, part: Part) -> Iterator[Any]:
+        return map(self.decoder(), read_records(part.place, self.options))
 
 
 def _require_examples(schema: Schema) -> None:
@@ -147,7 +151,7 @@ def _require_examples(schema: Schema) -> None:
         raise InvalidArgumentError(f"{error}; --from raw takes each record as bytes") from None
 
 
-def _holds_feature_lists(schema: Any) -> bool:
+def holds_feature_lists(schema: Any) -> bool:
     kind = schema.field(FEATURE_LISTS).type if FEATURE_LISTS in schema.names else pa.null()
     return bool(pa.types.is_struct(kind)) and all(
         is_list(field.type) and (is_list(steps := field.type.value_type) or steps == pa.null())
@@ -155,31 +159,40 @@ def _holds_feature_lists(schema: Any) -> bool:
     )
 
 
+def sequence_records(batch: Batch, float64: Float64Option) -> Spans:
+    """A SequenceExample for each row of a batch that `holds_feature_lists`."""
+    context = batch.select([name for name in batch.schema.names if name != FEATURE_LISTS])
+    schema, features = shred(from_batch(context), float64)
+    _require_plain(schema, float64)
+    lists = {}
+    column = batch.column(FEATURE_LISTS)
+    for field, array in zip(column.type, column.flatten(), strict=True):
+        steps = WireFeature(Dense(np.empty(0, np.int64)), 0)
+        if len(flat := array.flatten()):
+            schema, own = shred(from_arrow(flat.fill_null([])), float64, (field.name,))
+            _require_plain(schema, float64)
+            steps = own[field.name]
+        present = array.is_valid().to_numpy(zero_copy_only=False)
+        lists[field.name] = WireFeatureList(steps, offsets_of(array).to_numpy(), present)
+    return encode_examples(len(batch), features, lists)
+
+
+def schema_metadata(schema: Any) -> dict[str, str]:
+    """What a manifest keeps so that the columns come back with their Arrow types."""
+    return {_ARROW_SCHEMA: base64.b64encode(schema.serialize()).decode()}
+
+
 class ExampleSink(RecordSink):
     def __init__(self, source: Source, options: Options) -> None:
         super().__init__(source, options)
-        self._is_sequence = _holds_feature_lists(self.schema)
-        stored = base64.b64encode(self.schema.serialize()).decode()
-        self.metadata = {_ARROW_SCHEMA: stored}
+        self._is_sequence = holds_feature_lists(self.schema)
+        self.metadata = schema_metadata(self.schema)
 
     def records(self, batch: Batch) -> tuple[Spans, logical.Schema | None]:
         float64 = self.options.float64
         if not self._is_sequence:
             return encode_chunk(from_batch(batch), float64)
-        context = batch.select([name for name in batch.schema.names if name != FEATURE_LISTS])
-        schema, features = shred(from_batch(context), float64)
-        _require_plain(schema, float64)
-        lists = {}
-        column = batch.column(FEATURE_LISTS)
-        for field, array in zip(column.type, column.flatten(), strict=True):
-            steps = WireFeature(Dense(np.empty(0, np.int64)), 0)
-            if len(flat := array.flatten()):
-                schema, own = shred(from_arrow(flat.fill_null([])), float64, (field.name,))
-                _require_plain(schema, float64)
-                steps = own[field.name]
-            present = array.is_valid().to_numpy(zero_copy_only=False)
-            lists[field.name] = WireFeatureList(steps, offsets_of(array).to_numpy(), present)
-        return encode_examples(len(batch), features, lists), None
+        return sequence_records(batch, float64), None
 
     def expected(self, batch: Batch) -> Batch:
         if self.options.float64 != "narrow" and not self._is_sequence:
@@ -191,7 +204,8 @@ class ExampleSink(RecordSink):
 
     def read_back(self, url: str, logical_schema: Any) -> Iterator[Batch]:
         if logical_schema is not None:
-            batches = _assembled(url, logical_schema, self.options)
+            assemble = _assembling(logical_schema, self.options)
+            batches: Iterator[Any] = map(assemble, read_records(url, self.options))
         else:
             source = ExampleSource([url], self.reading_options())
             (part,), findings = source.survey(url)
@@ -200,7 +214,7 @@ class ExampleSink(RecordSink):
         return (self.expected(conformed_batch(batch, self.schema)) for batch in batches)
 
 
-def _require_plain(schema: logical.Schema, float64: str) -> None:
+def _require_plain(schema: logical.Schema, float64: Float64Option) -> None:
     """SequenceExamples have no logical schema that could restore other values."""
     logical.check_precision(schema, float64)
     for name, field in logical.leaves(schema):
@@ -227,6 +241,13 @@ class RawSource(TableSource):
             yield pa.record_batch({"record": to_arrow(records)})
 
 
+def raw_records(batch: Batch, asked_by: str) -> Spans:
+    (column, *others) = batch.columns
+    if others or column.null_count or column.type not in (pa.string(), pa.binary()):
+        raise InvalidArgumentError(f"{asked_by} takes a column of text or bytes with no nulls")
+    return spans_of(column)
+
+
 class RawSink(RecordSink):
     """The text or bytes of one column, each value as a record."""
 
@@ -236,10 +257,7 @@ class RawSink(RecordSink):
         self.metadata = None
 
     def expected(self, batch: Batch) -> Spans:
-        column = batch.column(0)
-        if column.null_count or column.type not in (pa.string(), pa.binary()):
-            raise InvalidArgumentError("--to raw takes a column of text or bytes with no nulls")
-        return spans_of(column)
+        return raw_records(batch, "--to raw")
 
     def records(self, batch: Batch) -> tuple[Spans, None]:
         return self.expected(batch), None

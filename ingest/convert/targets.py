@@ -137,7 +137,9 @@ class FolderTarget(Target):
 
 
 class FileTarget(Target):
-    """One file. It is written in place, unless it has to be checked first."""
+    """One file. It is written in place, unless it `is_staged`: to be checked, or from afar."""
+
+    is_staged = False
 
     def _directory(self) -> str:
         inner, chain, outer = self.url.partition("::")
@@ -155,7 +157,7 @@ class FileTarget(Target):
             raise AlreadyExistsError(f"{redact(self.url)} exists; --overwrite replaces it")
 
     def _place(self, index: int) -> tuple[str, str]:
-        return super()._place(index) if self.options.check else ("", self.url)
+        return super()._place(index) if self.is_staged else ("", self.url)
 
     def admit(self, schema: logical.Schema) -> list[str]:
         notes = []
@@ -175,7 +177,7 @@ class FileTarget(Target):
         return None
 
     def publish(self, shards: list[StagedShard], metadata: Any) -> list[str]:
-        if self.options.check:
+        if self.is_staged:
             name = posixpath.basename(self.url.partition("::")[0])
             self.staging.move(shards[0].shard.name, self.destination.folder, name)
         return [self.url]

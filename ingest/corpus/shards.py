@@ -108,7 +108,7 @@ class ReadShards(Cycling):
         return sum(self.record_counts)
 
     def inner_plan(self, element: Column) -> Node:
-        return _ReadRange(self.ranges[element.rows()[0]])
+        return ReadRange(self.ranges[element.rows()[0]])
 
     def open(self, context: Context, state: Any) -> Reader:
         try:
@@ -136,7 +136,7 @@ def check_listing(ranges: list[ShardRange]) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _ReadRange(Node):
+class ReadRange(Node):
     part: ShardRange = field(metadata=HIDDEN)
 
     def open(self, context: Context, state: Any) -> Reader:
