@@ -1,5 +1,6 @@
 """Records into Python: tf.data without TensorFlow."""
 
+from importlib import import_module as _import_module
 from typing import Any as _Any
 
 from ingest import errors as errors
@@ -56,8 +57,9 @@ _MESSAGES = (
 
 
 def __getattr__(name: str) -> _Any:
-    if name not in _MESSAGES:
-        raise AttributeError(f"module 'ingest' has no attribute {name!r}")
-    from ingest.formats.protos import example_pb2  # protobuf is slow to import
-
-    return getattr(example_pb2, name)
+    """What is slow to import, or optional, waits for its first use."""
+    if name in _MESSAGES:
+        return getattr(_import_module("ingest.formats.protos.example_pb2"), name)
+    if name in ("convert", "ray", "tf", "torch"):
+        return _import_module(f"ingest.{name}")
+    raise AttributeError(f"module 'ingest' has no attribute {name!r}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from tools.benchmark.workloads import all_workloads
 
 OURS = "ingest"
-_LEAST_RUNS, _LEAST_SECONDS = 2, 2.0
+_LEAST_RUNS, _LEAST_SECONDS, _ENOUGH_SECONDS = 2, 1.0, 3.0
 
 
 def peak_megabytes() -> float:
@@ -25,7 +25,7 @@ def main(name: str, spelling: str, folder: Path) -> None:
     run = workload.ours if spelling == OURS else workload.peers[spelling]
     count, digest = workload.check(run(folder))  # this also warms up
     times: list[float] = []
-    while len(times) < _LEAST_RUNS or sum(times) < _LEAST_SECONDS:
+    while sum(times) < (_LEAST_SECONDS if len(times) >= _LEAST_RUNS else _ENOUGH_SECONDS):
         start = time.perf_counter()
         deque(run(folder), maxlen=0)
         times.append(time.perf_counter() - start)
