@@ -1,4 +1,4 @@
-"""Run workloads beside their peers, each spelling in its own process, and print the ratios."""
+"""Run workloads beside their peers, each library in its own process, and print the ratios."""
 
 from __future__ import annotations
 
@@ -12,16 +12,23 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tools.benchmark.measure import OURS
+from tools.benchmark.measure import OURS, PEER
 from tools.benchmark.workloads import Workload, all_workloads
 
+# Several of our spellings may share one peer.
+_peer_results: dict[tuple[Any, ...], dict[str, Any]] = {}
 
-def measure(python: str, name: str, spelling: str, folder: Path) -> dict[str, Any]:
-    command = [python, "-m", "tools.benchmark.measure", name, spelling, str(folder)]
+
+class Failure(Exception):
+    """A workload gave no figure. The others still run."""
+
+
+def measure(python: str, name: str, side: str, folder: Path) -> dict[str, Any]:
+    command = [python, "-m", "tools.benchmark.measure", name, side, str(folder)]
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2"}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     if done.returncode:
-        sys.exit(f"{name} ({spelling}) failed:\n{done.stderr}")
+        raise Failure(f"{name} ({side}) failed:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])
 
 
@@ -31,13 +38,14 @@ def compare(name: str, workload: Workload, options: argparse.Namespace) -> dict[
     row = {"name": name, "rate": ours["count"] / ours["seconds"], "megabytes": ours["megabytes"]}
     if options.ours_only or not workload.peers:
         return row
-    peers = {peer: measure(options.peer_python, name, peer, folder) for peer in workload.peers}
-    for peer, result in peers.items():
-        if (result["count"], result["digest"]) != (ours["count"], ours["digest"]):
-            sys.exit(f"{name}: {peer} gave other data than ingest")
-    best = min(peers, key=lambda peer: peers[peer]["seconds"])
-    ratio = peers[best]["seconds"] / ours["seconds"]
-    return row | {"peer": best, "ratio": ratio, "target": workload.target}
+    job = folder, *workload.peers.values()
+    if job not in _peer_results:
+        _peer_results[job] = measure(options.peer_python, name, PEER, folder)
+    peer = _peer_results[job]
+    if (peer["count"], peer["digest"]) != (ours["count"], ours["digest"]):
+        raise Failure(f"{name}: {peer['spelling']} gave other data than ingest")
+    ratio = peer["seconds"] / ours["seconds"]
+    return row | {"peer": peer["spelling"], "ratio": ratio, "target": workload.target}
 
 
 def _rate(per_second: float) -> str:
@@ -62,16 +70,26 @@ def main() -> None:
     )
     parser.add_argument("--ours-only", action="store_true", help="leave the peers out")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
+    parser.add_argument("--chart", type=Path, help="draw the reading group here; needs matplotlib")
     options = parser.parse_args()
     print("| Workload | Items/s | Peer items/s | Ratio | Target | Peak MB | Fastest peer |")
     print("|---|--:|--:|--:|--:|--:|---|")
-    rows = []
-    for name, workload in all_workloads().items():
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in options.patterns):
-            rows.append(compare(name, workload, options))
-            print(table_row(rows[-1]), flush=True)
-            if options.json:
-                options.json.write_text(json.dumps(rows, indent=1), encoding="utf-8")
+    workloads, rows, failures = all_workloads(), [], []
+    chosen = [name for pattern in options.patterns for name in fnmatch.filter(workloads, pattern)]
+    for name in dict.fromkeys(chosen):
+        try:
+            rows.append(compare(name, workloads[name], options))
+        except Failure as failure:
+            failures.append(str(failure))
+            continue
+        print(table_row(rows[-1]), flush=True)
+        if options.json:
+            options.json.write_text(json.dumps(rows, indent=1), encoding="utf-8")
+    if options.chart:
+        from tools.benchmark.chart import draw
+
+        draw(rows, options.chart)
+    sys.exit("\n".join(failures) or None)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measure one spelling of one workload in this process, and print the result as JSON."""
+"""Measure our side or the peer's side of one workload in this process, and print the result as JSON."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ import time
 from collections import deque
 from pathlib import Path
 
-from tools.benchmark.workloads import all_workloads
+from tools.benchmark.workloads import Spelling, all_workloads
 
-OURS = "ingest"
-_LEAST_RUNS, _LEAST_SECONDS, _ENOUGH_SECONDS = 2, 1.0, 3.0
+OURS, PEER = "ingest", "peer"
+_LEAST_RUNS, _LEAST_SECONDS, _ENOUGH_SECONDS = 2, 1.0, 2.0
+# Beside a pass this long, warming up and checking do not show, so it is not run again.
+_VERY_LONG_SECONDS = 30
 
 
 def peak_megabytes() -> float:
@@ -20,21 +22,33 @@ def peak_megabytes() -> float:
     return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
-def main(name: str, spelling: str, folder: Path) -> None:
+def one_pass(run: Spelling, folder: Path) -> float:
+    start = time.perf_counter()
+    deque(run(folder), maxlen=0)
+    return time.perf_counter() - start
+
+
+def fastest(spellings: dict[str, Spelling], folder: Path) -> str:
+    if len(spellings) == 1:
+        return next(iter(spellings))
+    for run in spellings.values():
+        next(iter(run(folder)), None)  # imports and tracing
+    return min(spellings, key=lambda name: one_pass(spellings[name], folder))
+
+
+def main(name: str, side: str, folder: Path) -> None:
     workload = all_workloads()[name]
-    run = workload.ours if spelling == OURS else workload.peers[spelling]
-    count, digest = workload.check(run(folder))  # this also warms up
-    times: list[float] = []
+    spellings = {OURS: workload.ours} if side == OURS else workload.peers
+    spelling = fastest(spellings, folder)
+    start = time.perf_counter()
+    count, digest = workload.check(spellings[spelling](folder))  # this also warms up
+    checking = time.perf_counter() - start
+    times = [checking] if checking > _VERY_LONG_SECONDS else []
     while sum(times) < (_LEAST_SECONDS if len(times) >= _LEAST_RUNS else _ENOUGH_SECONDS):
-        start = time.perf_counter()
-        deque(run(folder), maxlen=0)
-        times.append(time.perf_counter() - start)
+        times.append(one_pass(spellings[spelling], folder))
+    result = {"spelling": spelling, "count": count, "digest": digest}
     median = sorted(times)[(len(times) - 1) // 2]
-    print(
-        json.dumps(
-            {"count": count, "digest": digest, "seconds": median, "megabytes": peak_megabytes()}
-        )
-    )
+    print(json.dumps(result | {"seconds": median, "megabytes": peak_megabytes()}))
 
 
 if __name__ == "__main__":
