@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 import ingest
 from ingest.formats.example import ExampleParser, SequenceParser
@@ -65,9 +66,12 @@ def check(data: bytes, scratch: Path) -> None:
 
 def _message(kind: Any, data: bytes) -> Any:
     try:
-        return kind.FromString(data)
+        message = kind.FromString(data)
     except DecodeError:
         return None
+    # This runtime sets aside a map entry that has an unknown field. The C++ one keeps it, as we do.
+    unknown = [field for _, part in message.ListFields() for field in UnknownFieldSet(part)]
+    return None if any(field.field_number == 1 for field in unknown) else message
 
 
 def _values(feature: Any, kind: str) -> list[Any] | None:
