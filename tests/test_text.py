@@ -57,8 +57,10 @@ def test_a_last_line_never_joins_the_next_file(saved):
 
 
 def test_cr_ends_followed_by_lf_are_ambiguous(saved):
-    _, error = until_error(TextLineDataset(saved(b"line\r" * 300_000 + b"end\n")))
+    good, error = until_error(TextLineDataset(saved(b"line\r" * 300_000 + b"a\nb\rend")))
+    assert good == [b"line"] * 300_000
     assert isinstance(error, DataLossError)
+    assert (error.record, error.offset) == (300_000, 1_500_000)
     assert "one kind of line end" in str(error)
 
 
@@ -118,3 +120,14 @@ def test_a_line_over_the_limit_is_refused(saved, monkeypatch, ending):
     good, error = until_error(TextLineDataset(saved(b"a\n" + b"x" * 9_000_000 + ending)))
     assert good == [b"a"]
     assert "longer than the limit" in str(error)
+
+
+def test_long_lines_share_one_second_reader(saved, monkeypatch):
+    opened, reopen = [], line_format.reopen_content
+    monkeypatch.setattr(line_format, "_LONG_LINE", 1000)
+    monkeypatch.setattr(
+        line_format, "reopen_content", lambda *given: opened.append(given) or reopen(*given)
+    )
+    lines = [bytes([letter]) * 5_000_000 for letter in b"abcd"]
+    assert list(TextLineDataset(saved(gzip.compress(b"\n".join(lines), 1)))) == lines
+    assert len(opened) == 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import contextlib
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -47,6 +46,7 @@ class _LineDecoder(Decoder):
 
     def __init__(self, text: LineFormat, file: StoredFile, block_bytes: int, state: Any) -> None:
         self._encoding = text.encoding
+        self._scout: Blocks | None = None
         common, self._terminator = state or (None, None)
         # Offsets in recoded text are not offsets in the file, so it is read again from the start.
         start = (*common[:2], 0, common[3]) if common and text.encoding else common
@@ -61,6 +61,11 @@ class _LineDecoder(Decoder):
 
     def state(self) -> Any:
         return super().state(), self._terminator
+
+    def close(self) -> None:
+        super().close()
+        if self._scout is not None:
+            self._scout.close()
 
     def detect(self, prefix: bytes) -> str:
         found = compression_of(prefix)
@@ -85,20 +90,25 @@ class _LineDecoder(Decoder):
         if is_local(self.file.url) and not os.path.isfile(self.file.url):
             wanted = min(2 * held, SIZE_LIMIT + 1)  # a pipe can be read only once
         else:
-            offset = self.blocks.offset + held
-            start = 0 if self._encoding else offset
-            ahead = reopen_content(self.file, self.compression, start, self.blocks.block_bytes)
-            with contextlib.closing(ahead):
-                ahead = self._recoded(ahead, offset) if self._encoding else ahead
-                while length <= SIZE_LIMIT and len(data := ahead.read(SIZE_LIMIT)):
-                    end = data.tobytes().find(self._terminator or _LF)
-                    length += len(data) if end < 0 else end
-                    if end >= 0:
-                        break
+            scout = self._scout_at(self.blocks.offset + held)
+            while length <= SIZE_LIMIT and (len(scout.data) or scout.extend()):
+                end = scout.data.tobytes().find(self._terminator or _LF)
+                length += len(scout.consume(len(scout.data) if end < 0 else end))
+                if end >= 0:
+                    break
             wanted = length + 1
         if length > SIZE_LIMIT:
             raise DataLossError("the line is longer than the limit of 2 GiB")
         return wanted
+
+    def _scout_at(self, offset: int) -> Blocks:
+        """The second reader. It is kept, since opening it may inflate the file from the start."""
+        if self._scout is None:
+            start = 0 if self._encoding else offset
+            scout = reopen_content(self.file, self.compression, start, self.blocks.block_bytes)
+            self._scout = self._recoded(scout, 0) if self._encoding else scout
+        self._scout.skip_to(offset)
+        return self._scout
 
     def _judge_start(self) -> int:
         """Drop a byte order mark, and return the byte that ends this file's lines."""
@@ -119,15 +129,18 @@ class _LineDecoder(Decoder):
     def _deliver(self, table: Any, size: int) -> Column:
         data = self.blocks.data
         lines: Column = Spans.within(data, table)
-        if self._terminator == _CR and (data[:size] == _LF).any():
-            raise DataLossError(
-                "the first MiB has only CR line ends, but LF follows, so it is unclear where "
-                "lines end; save the file with one kind of line end"
-            )
+        if self._terminator == _CR and (stray := data[:size].tobytes().find(_LF)) >= 0:
+            sound = int(np.searchsorted(table[:, ADDRESS], address_of(data) + stray, "right")) - 1
+            if not sound:
+                raise DataLossError(
+                    "the first MiB has only CR line ends, but LF follows, so it is unclear where "
+                    "lines end; save the file with one kind of line end"
+                )
+            lines = lines.slice(0, sound)
         if self._encoding:
             lines = self._as_text(lines.rows())
-            if len(lines) < len(table):
-                size = int(table[len(lines), ADDRESS]) - address_of(data)
+        if len(lines) < len(table):
+            size = int(table[len(lines), ADDRESS]) - address_of(data)
         self.blocks.consume(size)
         self.record += len(lines)
         return lines
