@@ -7,6 +7,8 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -14,6 +16,8 @@ from support import FIXTURES, ROOT, plain, python, write_records
 
 import ingest
 from ingest import Dataset
+from ingest.engine.context import Context, Settings
+from ingest.engine.cursor import Cursor
 
 EPOCHS = [[0, 4, 1, 3, 2], [3, 4, 1, 0, 2], [2, 4, 3, 0, 1]]  # TensorFlow's, for seed 42
 
@@ -265,3 +269,78 @@ def test_statistics_name_the_stage_that_takes_the_time(monkeypatch):
     times = [(stage.name, stage.busy, stage.waiting) for stage in iterator.stats().stages]
     assert times == [("your code", 20, 40), ("Filter", 30, 10), ("Map", 10, 0), ("Range", 0, 0)]
     assert iterator.stats().bottleneck.name == "Filter"
+
+
+def test_an_error_that_waits_its_turn_does_not_keep_a_dropped_iterator():
+    iterator = iter(Dataset.range(10).map(lambda x: 1 // (5 - int(x))))
+    assert [next(iterator) for _ in range(3)] == [0, 0, 0]
+    reference = weakref.ref(iterator)
+    del iterator
+    assert reference() is None
+
+
+def peak_megabytes(dataset, keep=len):
+    list(dataset)  # loads the kernels
+    tracemalloc.start()
+    try:
+        assert list(map(keep, dataset))
+        return tracemalloc.get_traced_memory()[1] >> 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("buffer_size", [None, 200])
+def test_rare_rows_in_a_batch_keep_no_blocks_or_buffers(tmp_path, buffer_size):
+    records = ingest.TFRecordDataset(write_records(tmp_path / "a", [b"x" * 10_000] * 1000))
+    records = records.repeat(20)
+    records = records.shuffle(buffer_size) if buffer_size else records
+    assert peak_megabytes(records.shard(100, 0).batch(200)) < 80  # of 200
+
+
+def test_a_position_inside_a_pile_of_chunks_restores():
+    plan = Dataset.range(30).shuffle(4, seed=1, reshuffle_each_iteration=False)._plan
+    context = Context(Settings(chunk_rows=2))
+    cursor = Cursor(plan, context)
+    assert cursor.fill(30, 30, max_bytes=40) == 5
+    cursor.fill(30, 30)
+    positions, rows = zip(
+        *[(cursor.position(), *cursor.take(1).rows()) for _ in range(30)], strict=True
+    )
+    for done, position in enumerate(positions):
+        resumed = Cursor(plan, context, position)
+        assert tuple(resumed.take(resumed.fill(30, 30)).rows()) == rows[done:]
+
+
+def test_a_kept_element_keeps_no_chunk():
+    rows = Dataset.from_tensor_slices(np.zeros((500, 1000))).repeat(20).enumerate()
+    assert peak_megabytes(rows, lambda row: None if row[0] % 100 else row) < 20  # of 80
+
+
+def add_in_place(array):
+    array += 1000
+    return array
+
+
+def test_changing_an_element_does_not_change_a_saved_shuffle_buffer():
+    arrays = Dataset.range(200).map(lambda i: np.array([i]))
+    dataset = arrays.shuffle(20, seed=1, reshuffle_each_iteration=False).map(add_in_place)
+    expected, iterator, resumed = plain(dataset), iter(dataset), iter(dataset)
+    for done in range(100):
+        resumed.set_state(iterator.get_state())
+        assert plain(list(resumed)) == expected[done:]
+        next(iterator)
+
+
+def test_times_in_different_units_are_not_batched():
+    times = Dataset.range(4).map(lambda i: np.datetime64(1, "Ds"[i // 2]))
+    assert [batch.dtype for batch in times.batch(2)] == ["M8[D]", "M8[s]"]
+    with pytest.raises(ingest.InvalidArgumentError, match="different types"):
+        list(times.batch(4))
+
+
+def test_a_batch_of_one_ragged_element_is_a_copy():
+    ragged = Dataset.range(1).map(lambda _: ingest.RaggedTensor(np.arange(3), np.array([0, 3])))
+    batches = ragged.cache().batch(1)
+    for _ in range(3):
+        (batch,) = batches
+        assert add_in_place(batch.flat_values).tolist() == [1000, 1001, 1002]

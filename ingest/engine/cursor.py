@@ -13,6 +13,9 @@ from ingest.values.columns import Column, concat
 # A reader's state, and how many of the rows after it have been consumed.
 Position: TypeAlias = tuple[Any, int]
 END: Position = (None, -1)
+# More chunks than this in one fill are a pile, in which the small ones are copied.
+_PILE_CHUNKS = 4
+_SMALL_BYTES = 1 << 18
 
 
 def advanced(position: Position, rows: int) -> Position:
@@ -44,15 +47,35 @@ class Cursor:
         """Where a new cursor must start, to give what this one has not handed over."""
         return advanced(self._chunks[0][2], self._taken) if self._chunks else self._last
 
-    def fill(self, count: int, demand: int) -> int:
-        """Read until `count` rows are in hand or an error or the end is met. Never raises one."""
+    def fill(self, count: int, demand: int, max_bytes: int = UNLIMITED) -> int:
+        """Read until `count` rows are in hand or an error or the end is met. Never raises one.
+
+        It also stops once it has read `max_bytes`.
+        """
+        added = 0
         while self.in_hand < count and self._error is None and self._last != END:
             if self._context.scope.cancelled:
                 raise Cancelled
-            self._pull(max(count, demand) - self.in_hand)
+            before = self.in_hand
+            size = self._pull(max(count, demand) - before)
+            if self.in_hand > before:
+                added, max_bytes = added + 1, max_bytes - size
+                if added > _PILE_CHUNKS:
+                    self._lighten_pile(size)
+                if max_bytes <= 0:
+                    break
         return self.in_hand
 
-    def _pull(self, demand: int) -> None:
+    def _lighten_pile(self, newest_bytes: int) -> None:
+        """A few rows can keep a whole read block alive, and a position a whole shuffle buffer."""
+        chunks = self._chunks
+        _, length, position = chunks[-3]
+        chunks[-2] = *chunks[-2][:2], advanced(position, length)
+        if newest_bytes < _SMALL_BYTES:
+            chunks[-1] = chunks[-1][0].detach(), *chunks[-1][1:]
+
+    def _pull(self, demand: int) -> int:
+        """Read one chunk, and return its size in bytes."""
         state, replayed = self._last
         try:
             if self._reader is None:
@@ -63,19 +86,20 @@ class Cursor:
                 raise FailedPreconditionError("the data ends before the saved position")
         except Exception as error:
             self._error = error, (self._reader.state(), replayed) if self._reader else END
-            return
+            return 0
         if chunk is None:
             self._last = END
             self.close()
-            return
-        count = len(chunk)
+            return 0
+        count, size = len(chunk), chunk.nbytes
         self._meter.elements += count
-        self._meter.bytes += chunk.nbytes
+        self._meter.bytes += size
         if count > replayed:
             rest = chunk.slice(replayed, count) if replayed else chunk
             self._chunks.append((rest, count - replayed, self._last))
             self.in_hand += count - replayed
         self._last = self._reader.state(), max(replayed - count, 0)
+        return size
 
     def _open(self, state: Any) -> Reader:
         for watch in self._context.watchers:

@@ -15,7 +15,7 @@ import numpy as np
 
 from ingest.engine import checkpoint
 from ingest.engine.context import Context, Scope
-from ingest.engine.cursor import END, advanced
+from ingest.engine.cursor import END, Cursor, advanced
 from ingest.engine.node import UNLIMITED, Node
 from ingest.engine.randomness import draw_epochs
 from ingest.engine.statistics import Meter, Statistics
@@ -53,6 +53,7 @@ class DatasetIterator(Iterator[Any]):
         shared = {"damage": self.damage, "transfers": self._transfers}
         context = replace(self._context, scope=self._scope, meter=self._meter, shared=shared)
         self._traversal = Traversal(self._plan, context, state)
+        self._fills = _fills(self._traversal.cursor)
         self._elements: Iterator[Any] = iter(())
         # The position before the elements that have been made, and how many they were.
         self._position, self._made = self._traversal.cursor.position(), 0
@@ -92,7 +93,7 @@ class DatasetIterator(Iterator[Any]):
             self._start(self._state(), Ledger(self._transfers.ledger.saved()))
         cursor = self._traversal.cursor
         try:
-            if cursor.fill(1, UNLIMITED) and not self._scope.failures:
+            if next(self._fills) and not self._scope.failures:
                 position = cursor.position()
                 chunk = cursor.take(min(cursor.in_hand, self._rows))
                 count = len(chunk)
@@ -146,6 +147,13 @@ class DatasetIterator(Iterator[Any]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _fills(cursor: Cursor) -> Iterator[int]:
+    # An error that waits its turn keeps the frames of its callers, and so the iterator, alive.
+    # A suspended generator has no caller, which ends that chain.
+    while True:
+        yield cursor.fill(1, UNLIMITED)
 
 
 def _release(traversal: Traversal, process: int) -> None:

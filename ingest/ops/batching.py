@@ -52,13 +52,13 @@ class Batch(Stepped):
                 taken = source.take(count - have)
                 held = concat([held, taken]) if held else taken
             if count < size and (source.failing or self.drop_remainder or not count):
-                return source.take_error(), held
+                return source.take_error(), held and held.shared()
         assert held is not None
         # Rows that cannot be batched all together may still fit batch by batch.
         count = len(held) if have < size else size
         while True:
             rows = held if count == len(held) else held.slice(0, count)
-            rest = held.slice(count, len(held)) if count < len(held) else None
+            rest = held.slice(count, len(held)).shared() if count < len(held) else None
             try:
                 return self.combine(rows, np.minimum(np.arange(0, count + size, size), count)), rest
             except InvalidArgumentError as error:

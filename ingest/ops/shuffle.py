@@ -43,11 +43,15 @@ class Shuffle(Unary):
         super().spend_epochs(context)
 
 
+def _row_bytes(part: Column) -> float:
+    return max(part.nbytes / len(part), 1)
+
+
 class _ShuffleReader(Reader):
     """The buffer is `_queue`, which indexes the rows of `_parts` laid end to end.
 
     Rows that have left stay in the parts until they are many. Nothing is changed in place, so a
-    snapshot is a few references.
+    snapshot is a few references. The parts are `shared`, since snapshots outlive their rows' exit.
     """
 
     _parts: tuple[Column, ...]
@@ -61,11 +65,11 @@ class _ShuffleReader(Reader):
             np.empty(0, np.uint32),
             0,
         )
-        self._parts = tuple(part.detach() for part in self._parts)
+        self._parts = tuple(part.detach().shared() for part in self._parts)
         self._source = Cursor(node.input, context, position)
         self._size = _MAX_BUFFER if node.buffer_size == UNKNOWN else node.buffer_size
         self._seed, self._settings = node.seed.open(context), context.settings
-        self._row_bytes = 1.0
+        self._row_bytes = _row_bytes(self._parts[-1]) if self._parts else 1.0
 
     def read(self, demand: int) -> Column | None:
         is_draining = not self._top_up(demand)
@@ -104,7 +108,7 @@ class _ShuffleReader(Reader):
                 )
         finally:
             if chunks:
-                self._append(concat(chunks))
+                self._append(concat(chunks).shared())
         return missing <= 0
 
     def _lengthen_step(self, demand: int) -> None:
@@ -119,13 +123,13 @@ class _ShuffleReader(Reader):
         start = sum(map(len, self._parts))
         added = np.arange(start, start + len(part), dtype=np.uint32)
         self._parts, self._queue = (*self._parts, part), np.concatenate([self._queue, added])
-        self._row_bytes = max(part.nbytes / len(part), 1)
+        self._row_bytes = _row_bytes(part)
 
     def _merge_parts(self, picks: int) -> None:
         """Keep the parts few: each is far longer than the next, and than one chunk of picks."""
         parts = list(self._parts)
         while len(parts) > 1 and len(parts[-2]) <= max(len(parts[-1]), 2 * picks):
-            parts[-2:] = [concat(parts[-2:])]
+            parts[-2:] = [concat(parts[-2:]).shared()]
         self._parts = tuple(parts)
 
     def _drop_departed(self) -> None:
@@ -133,7 +137,7 @@ class _ShuffleReader(Reader):
         is_heavy = departed * self._row_bytes > 4 * self._settings.chunk_bytes
         if departed >= len(self._queue) / (4 if is_heavy else 1):
             kept = gather(self._parts, self._queue.astype(np.int64)).detach()
-            self._parts = (kept,) if len(kept) else ()
+            self._parts = (kept.shared(),) if len(kept) else ()
             self._queue = np.arange(len(kept), dtype=np.uint32)
 
     def state(self) -> Any:

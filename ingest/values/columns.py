@@ -140,7 +140,8 @@ class Dense(Column):
 
     def rows(self) -> list[Any]:
         if self.array.ndim > 1:
-            return list(self._writable())
+            # Copies, or one element that the user keeps would keep its whole chunk.
+            return [row.copy() for row in self.array]
         return self.array.tolist() if self.array.dtype == STRING else list(self.array)
 
     def batches(self, splits: Array) -> list[Any]:
@@ -396,6 +397,10 @@ def _unequal(what: str) -> InvalidArgumentError:
     )
 
 
+def _mixed(types: list[str]) -> InvalidArgumentError:
+    return InvalidArgumentError(f"cannot batch elements of different types: {' and '.join(types)}")
+
+
 def _columnar(items: Sequence[Any]) -> Column:
     if not items:
         return Objects([])
@@ -408,22 +413,23 @@ def _columnar(items: Sequence[Any]) -> Column:
         isinstance(item, np.generic) and item.dtype == getattr(first, "dtype", None)
         for item in items
     ):
-        names = " and ".join(sorted(kind.__name__ for kind in kinds))
-        raise InvalidArgumentError(f"cannot batch elements of different types: {names}")
+        raise _mixed(sorted(kind.__name__ for kind in kinds))
     if isinstance(first, np.ndarray):
         for item in items:
             if item.shape != first.shape:
                 raise _unequal(f"shapes {first.shape} and {item.shape}")
             if item.dtype != first.dtype:
-                names = f"{dtype_name(first.dtype)} and {dtype_name(item.dtype)}"
-                raise InvalidArgumentError(f"cannot batch elements of different types: {names}")
+                raise _mixed([dtype_name(first.dtype), dtype_name(item.dtype)])
         return Dense(np.array(items, first.dtype))
     if isinstance(first, (np.datetime64, np.timedelta64, np.void)):
+        if len(dtypes := {str(item.dtype) for item in items}) > 1:
+            raise _mixed(sorted(dtypes))
         return Dense(np.array(items))
     if isinstance(first, np.generic):
         return Dense(np.fromiter(items, first.dtype, len(items)))
     if isinstance(first, RaggedTensor):
-        values = concat([unstack(item) for item in items]).stackable()
+        own = items if len(items) > 1 else [first.copy()]  # `concat` does not copy a lone part
+        values = concat([unstack(item) for item in own]).stackable()
         return Lists(values, splits_of(list(map(len, items))), _ragged_layout(first))
     if isinstance(first, SparseTensor):
         SparseTensor.stack(items)  # raises now if it would later
