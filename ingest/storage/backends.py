@@ -18,11 +18,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ingest.errors import UnavailableError
 from ingest.storage.credentials import redact
-from ingest.storage.failures import StatusError, changed
+from ingest.storage.failures import StatusError, changed, stale_copy
 from ingest.storage.urls import CACHES, service_of
 
 _READ_BYTES = 1 << 20
 _CONTENT_RANGE = re.compile(r"bytes (\d+)--?\d+/(\d+)")
+_ENCODED = re.compile(r"(?!.*/\.\.?/)(?:[\w.~:/?@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})+", re.ASCII)
 _TAG_HEADERS = "x-goog-generation", "etag", "last-modified"
 _TAG_DETAILS = "generation ETag etag CRC sha blob_id mtime LastModified last_modified created"
 
@@ -47,6 +48,7 @@ class Reply(NamedTuple):
     ranged: bool
     read: Callable[[], Awaitable[bytes]]
     close: Callable[[], object]
+    is_encoded: bool = False
 
 
 Request: TypeAlias = Callable[[int, int], Awaitable[Reply]]
@@ -66,9 +68,13 @@ def requester(url: str, fs: Any, path: str) -> Request:
 
 
 async def _ask_web(url: str, fs: Any, path: str, start: int, stop: int) -> Reply:
+    from yarl import URL
+
+    # A signature covers the exact spelling, which the client would normalise.
+    address = URL(path, encoded=True) if _ENCODED.fullmatch(path) else fs.encode_url(path)
     given = dict(fs.kwargs)
     given["headers"] = {**(given.get("headers") or {}), "Accept-Encoding": "identity"}
-    return await _get(url, await fs.set_session(), fs.encode_url(path), start, stop, **given)
+    return await _get(url, await fs.set_session(), address, start, stop, **given)
 
 
 async def _ask_gcs(url: str, fs: Any, path: str, start: int, stop: int) -> Reply:
@@ -143,7 +149,7 @@ def _web_reply(
     span = _CONTENT_RANGE.fullmatch(headers.get("content-range", ""))
     length = headers.get("content-length")
     problem = None
-    if encoding in ("br", "deflate", "compress") or encoding.count("gzip") > 1:
+    if re.search(r"\b(br|deflate|compress)\b", encoding) or encoding.count("gzip") > 1:
         problem = f"the server sends it with the content encoding {encoding!r}"
     elif "content-range" in headers and not span:
         problem = "the server does not say how long the file is"
@@ -155,7 +161,8 @@ def _web_reply(
     offset, size = map(int, span.groups()) if span else (0, int(length) if length else None)
     if "gzip" in encoding and not offset:
         read = _refusing_double_gzip(url, read)
-    return Reply(Version(size, tag), offset, bool(span), read, close)
+    is_encoded = "gzip" in encoding or "zstd" in encoding
+    return Reply(Version(size, tag), offset, bool(span), read, close, is_encoded)
 
 
 def _refusing_double_gzip(
@@ -219,9 +226,7 @@ async def _ask_file(url: str, fs: Any, path: str, start: int, stop: int) -> Repl
             version, file = look(), fs.open(path, "rb")
             if url.partition("::")[0] in CACHES and version.size not in (None, file.seek(0, 2)):
                 file.close()
-                raise UnavailableError(
-                    f"{redact(url)}: the cached copy is partial or out of date; delete it"
-                )
+                raise stale_copy(url)
             if file.tell() != start:
                 file.seek(start)
             return version, file

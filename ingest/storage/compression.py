@@ -50,7 +50,7 @@ def open_content(
     raw = Blocks(file.open(), file.name, block_bytes)
     try:
         prefix = raw.peek(PREFIX_BYTES)
-        found = detect(prefix)
+        found = compression_of(prefix) if file.is_encoded else detect(prefix)
         if prefix and named not in (None, found) and not named == ZLIB == compression_of(prefix):
             actual = "not compressed" if found == PLAIN else f"{found}-compressed"
             raise DataLossError(
@@ -77,6 +77,8 @@ def reopen_content(file: StoredFile, compression: str, offset: int, block_bytes:
 
 def check_stream(file: StoredFile, compression: str, block_bytes: int) -> None:
     """Raise a DataLossError unless the compressed stream's own checksums show it to be whole."""
+    if file.reads_once:
+        raise DataLossError(f"the {compression} stream may be damaged, and a pipe is read only once")
     raw = Blocks(file.open(), file.name, block_bytes)
     with contextlib.closing(_inflated(file, raw, compression)) as content:
         start = raw.peek(PREFIX_BYTES)
@@ -179,7 +181,7 @@ class _Inflater:
 
     def _start_salvage(self, error: Exception) -> None:
         """A failing call loses its output, so go over the member again, its last piece bytewise."""
-        if self._damage_from is not None:
+        if self._damage_from is not None or self._file.reads_once:
             raise DataLossError(
                 f"the {self._compression} stream is damaged before its byte "
                 f"{self._raw.offset} ({error})"

@@ -8,10 +8,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_WEB_QUERY = re.compile(r"(https?://[^?]*)\?.*?(?=::|$)", re.IGNORECASE)
+_WEB_QUERY = re.compile(r"(https?://[^?]*)\?.*", re.IGNORECASE)
 _OTHER_QUERY = re.compile(r"(://[^?]*)\?[\w.-]+=.*?(?=::|$)")
-# A user with a password, or any user of a web address, where it may be a token.
-_USER = re.compile(r"(?<=://)[^/:@]*:[^/]*@|(?:(?<=http://)|(?<=https://))[^/?]+@", re.IGNORECASE)
+_USER = re.compile(
+    r"(?<=://)[^/:@]*:(?:[^/]*|(?!\d*/)[^:@\s]*)@"  # a password, which may hold a slash
+    r"|(?:(?<=http://)|(?<=https://))[^/?]+@",  # any user of a web address, who may be a token
+    re.IGNORECASE,
+)
 _QUERY_IN_TEXT = re.compile(r"(?<=[\w/])\?[^\s'\"]+")
 _SIGNING = re.compile(
     r"x-amz-.*|x-goog-.*|s[eiprstv]|spr|srt|sk[a-z]+|policy|.*(sig|token|key|expir|auth|secret|access).*",

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from fsspec.asyn import get_loop
 
 from ingest.storage.backends import Reply, Version, requester
+from ingest.storage.chains import locate
 from ingest.storage.failures import Backoff, changed, explained
-from ingest.storage.urls import CONNECTIONS, StorageOptions, filesystem, naming_errors
+from ingest.storage.urls import CONNECTIONS, StorageOptions, naming_errors
 
 T = TypeVar("T")
 Locate: TypeAlias = Callable[[str, StorageOptions], tuple[Any, str]]
@@ -46,10 +47,11 @@ class _Body:
 class Download:
     """`version` comes with the first reply, and every later reply must agree with it."""
 
-    def __init__(self, url: str, options: StorageOptions, locate: Locate = filesystem) -> None:
+    def __init__(self, url: str, options: StorageOptions, locate: Locate = locate) -> None:
         self.url, self.options = url, options
         self.version: Version | None = None
         self.end: int | None = None
+        self.is_encoded = False
         with naming_errors(url, options):
             self._request = requester(url, *locate(url, options))
         # Where ranges are not served, reads take turns at one body.
@@ -121,6 +123,7 @@ class Download:
     def _accept(self, reply: Reply, offset: int) -> None:
         if self.version is None:
             self.version, self.end = reply.version, reply.version.size
+            self.is_encoded = reply.is_encoded
             self._ranged = reply.ranged and self.end is not None
         if reply.version != self.version:
             raise changed(self.url)

@@ -43,6 +43,10 @@ def changed(url: str) -> FailedPreconditionError:
     )
 
 
+def stale_copy(url: str) -> UnavailableError:
+    return UnavailableError(f"{redact(url)}: the cached copy is partial or out of date; delete it")
+
+
 def _status(error: BaseException) -> int | None:
     """The HTTP status behind an error of aiohttp, gcsfs, Azure or s3fs."""
     response = getattr(error.__cause__ or error, "response", None)
@@ -76,7 +80,11 @@ def explained(error: Exception, url: str, options: Mapping[str, Any] | None = No
         hint = "; check the credentials in the URL or in storage_options" * ("://" in url)
         return PermissionDeniedError(f"{name}: permission denied{hint}")
     if isinstance(error, IsADirectoryError):
-        return NotFoundError(f"{name} is a directory; its files are {name.rstrip('/') + '/*'!r}")
+        folder, chain, archive = (
+            name.partition("::") if re.match(r"\w+://", name) else (name, "", "")
+        )
+        files = f"{folder.rstrip('/')}/*{chain}{archive}"
+        return NotFoundError(f"{name} is a directory; its files are {files!r}")
     text = scrub(str(error).replace(url, name), options)
     if not (isinstance(error, OSError) and text):
         text = f"{type(error).__name__} {text}".rstrip()

@@ -52,6 +52,8 @@ class StoredFile:
         self._status: tuple[int, str] | None = None
         # Set by `open`, unless the file is a pipe or its server tells no size.
         self.opened_size: int | None = None
+        # Also set by `open`: whether its server compressed it, and whether it is a pipe.
+        self.is_encoded = self.reads_once = False
         self._was_opened = False
         self._remote: RemoteStream | None = None
 
@@ -96,6 +98,7 @@ class StoredFile:
         ledger, path = self._transfers.ledger, self._path
         earlier = ledger.seen[path] if self._was_opened else ledger.promised(path)
         stream = LocalStream(path, offset, ledger, earlier)
+        self.reads_once = not stream.is_regular
         self._was_opened, self.opened_size = True, stream.size if stream.is_regular else None
         try:
             self._agree(str(stream.size))
@@ -109,7 +112,7 @@ class StoredFile:
         try:
             version = stream.wait_until_open()
             self._agree(version)
-            self.opened_size = stream.download.end
+            self.opened_size, self.is_encoded = stream.download.end, stream.download.is_encoded
             if not self._transfers.ledger.admits(identity(self.url), version):
                 raise changed(self.url)
         except BaseException:

@@ -13,14 +13,17 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from ingest.errors import NoMatchError, NotFoundError, OpError
+from ingest.storage.chains import locate
 from ingest.storage.failures import Backoff
 from ingest.storage.files import StoredFile, for_each_url
 from ingest.storage.urls import (
+    ARCHIVES,
     CACHES,
     StorageOptions,
     filesystem,
     is_local,
     naming_errors,
+    options_behind,
     redact,
     service_of,
 )
@@ -33,7 +36,10 @@ _WEB_QUERY = re.compile(r"(.*?https?://[^?]*)(\?.*)")
 
 
 def _split_query(url: str) -> tuple[str, str]:
-    """In a web address, "?" starts a query and is no wildcard."""
+    """The part that may hold wildcards, and a web address's query or a member's archive."""
+    if url.startswith(ARCHIVES):
+        member, chain, archive = url.partition("::")
+        return member, chain + archive
     parts = _WEB_QUERY.fullmatch(url) if "?" in url else None
     return (parts[1], parts[2]) if parts else (url, "")
 
@@ -72,8 +78,7 @@ def match(pattern: str, options: StorageOptions) -> list[str]:
     """The files that one pattern matches, in byte order. A name that exists is no pattern."""
     wrapper, _, wrapped = pattern.partition("::")
     if wrapper in CACHES:  # which changes no name, so the storage behind it is asked
-        own = {key: value for key, value in (options or {}).items() if f"{key}://" in wrapped}
-        return [f"{wrapper}::{url}" for url in match(wrapped, own)]
+        return [f"{wrapper}::{url}" for url in match(wrapped, options_behind(pattern, options))]
     with naming_errors(pattern, options):
         if _is_file(pattern, options):
             return [pattern]
@@ -105,7 +110,7 @@ def _is_file(url: str, options: StorageOptions) -> bool:
     if url.endswith("/"):
         return False
     if not service_of(url):
-        fs, path = _retried(lambda: filesystem(url, options))
+        fs, path = _retried(lambda: locate(url, options))
         fs.invalidate_cache()
         return bool(fs.isfile(path))
     if service_of(url) == "http" and "*" in _split_query(url)[0]:
@@ -128,14 +133,18 @@ def _shards(spec: re.Match[str], query: str, options: StorageOptions) -> list[st
     if service_of(stem) == "http":  # which may have no index page
         present = for_each_url(lambda name: _is_file(name, options), names)
     else:
-        found = set(map(os.path.basename, _glob(f"{glob.escape(stem)}-*{ending}", options)))
-        present = [os.path.basename(name) in found for name in names]
+        found = set(map(_base_name, _glob(f"{glob.escape(stem)}-*{ending}{query}", options)))
+        present = [_base_name(name) in found for name in names]
     if not all(present):
         raise NoMatchError(
             f"{redact(spec[0])!r} lacks {present.count(False)} of its {count} shards, "
             f"the first being {redact(names[present.index(False)])!r}"
         )
     return names
+
+
+def _base_name(url: str) -> str:
+    return os.path.basename(_split_query(url)[0])
 
 
 def _glob(pattern: str, options: StorageOptions) -> list[str]:
@@ -158,7 +167,7 @@ def _glob(pattern: str, options: StorageOptions) -> list[str]:
 
 
 def _glob_filesystem(pattern: str, options: StorageOptions) -> list[str]:
-    fs, path_pattern = filesystem(pattern, options)
+    fs, path_pattern = locate(pattern, options)
     fs.invalidate_cache()
     start = pattern.find(path_pattern, pattern.index("://") + 2)
     before, after = pattern[:start], pattern[start + len(path_pattern) :]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ingest.storage.budget import Budget
 from ingest.storage.credentials import origin, secrets_in
 from ingest.storage.ledger import Ledger
-from ingest.storage.urls import StorageOptions, filesystem
+from ingest.storage.urls import ARCHIVES, StorageOptions
 
 if TYPE_CHECKING:
     from ingest.storage.remote import RemoteStream
@@ -19,8 +19,8 @@ _OPEN_ARCHIVES = 32
 class Transfers:
     """The memory budget, the versions read, and downloads that began before their turn."""
 
-    def __init__(self, ledger: Ledger | None = None) -> None:
-        self.budget, self.ledger = Budget(), ledger or Ledger()
+    def __init__(self, ledger: Ledger | None = None, budget: Budget | None = None) -> None:
+        self.budget, self.ledger = budget or Budget(), ledger or Ledger()
         # The servers that were read with a credential in the URL.
         self.private_origins: set[str] = set()
         # For each URL that somebody watches, the options that it has been opened with.
@@ -73,9 +73,11 @@ class Transfers:
 
     def _locate(self, url: str, options: StorageOptions) -> tuple[Any, str]:
         """fsspec would read an archive's whole directory again for each of its members."""
+        from ingest.storage.chains import locate
+
         member, _, archive = url.partition("::")
-        if not member.startswith(("zip://", "tar://")):
-            return filesystem(url, options)
-        fs = self._archives.pop(archive, None) or filesystem(url, options)[0]
+        if not member.startswith(ARCHIVES):
+            return locate(url, options)
+        fs = self._archives.pop(archive, None) or locate(url, options)[0]
         self._archives = dict([*self._archives.items(), (archive, fs)][-_OPEN_ARCHIVES:])
         return fs, fs._strip_protocol(member)

@@ -19,6 +19,7 @@ __all__ = [
     "filesystem",
     "is_local",
     "naming_errors",
+    "options_behind",
     "redact",
     "service_of",
 ]
@@ -27,6 +28,7 @@ PathLike: TypeAlias = str | bytes | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 CONNECTIONS = 64
+ARCHIVES = "zip://", "tar://"
 CACHES = "simplecache", "filecache", "blockcache"
 _SILENCE_SECONDS = 30
 # Each service is also the name of the extra that installs its client.
@@ -54,7 +56,8 @@ def filesystem(url: str, options: StorageOptions) -> tuple[Any, str]:
 
     scrub_fsspec_logs()
     given = dict(options or {})
-    for link in url.split("::"):
+    # Nothing lies behind a service, so "::" is then part of a key, a query or an IPv6 address.
+    for link in [url] if service_of(url) else url.split("::"):
         protocol = link.partition("://")[0]
         if "://" in link:
             _load_client(protocol)
@@ -64,8 +67,17 @@ def filesystem(url: str, options: StorageOptions) -> tuple[Any, str]:
             if url.startswith(link):
                 own, given = own | given, {}
             given[protocol] = _with_defaults(_SERVICES[protocol], own)
+    if service_of(url):
+        kind = fsspec.get_filesystem_class(protocol)
+        return kind(**kind._get_kwargs_from_urls(url) | given[protocol]), kind._strip_protocol(url)
     fs, path = fsspec.url_to_fs(url, **given)
     return fs, path
+
+
+def options_behind(url: str, options: StorageOptions) -> dict[str, Any]:
+    """The options of a chained URL that are for the links after its first."""
+    protocols = [link.partition("://")[0] for link in url.split("::")[1:]]
+    return {key: value for key, value in (options or {}).items() if key in protocols}
 
 
 def _load_client(protocol: str) -> None:
