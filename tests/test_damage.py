@@ -1,8 +1,10 @@
 """Passing over damage, and reporting it."""
 
 import gzip
+import os
 import random
 import struct
+import threading
 import warnings
 import zlib
 
@@ -196,6 +198,38 @@ def test_work_grows_in_line_with_the_file(skip, monkeypatch, hit):
         assert len(skip(piece * copies, SETTINGS[:1])[0]) == 2 * copies
         work.append(sum(checked))
     assert work[1] < 5 * work[0]
+
+
+@pytest.mark.parametrize("checksum", [masked(bytes(8)), b"lost"])
+def test_false_lengths_cost_a_bounded_effort(skip, monkeypatch, checksum):
+    checked, masked_crc = [], resynchronise.masked_crc
+    monkeypatch.setattr(resynchronise, "_FIRST_WASTE", 1 << 16)
+    monkeypatch.setattr(
+        resynchronise,
+        "masked_crc",
+        lambda data, crc: checked.append(len(data)) or masked_crc(data, crc),
+    )
+    content = (framed([b"sound"]) + struct.pack("<Q", 20_000) + checksum + masked(b"")) * 1000
+    assert skip(content, SETTINGS[:1])[0] == [b"sound"] * 1000
+    assert sum(checked) < 40 * len(content)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize(
+    "second",
+    [flipped(gzip.compress(framed(RECORDS)), 0), gzip.compress(flipped(framed(RECORDS), 0))],
+    ids=["the stream", "a record"],
+)
+def test_damage_in_a_compressed_pipe_does_not_hang(tmp_path, second):
+    pipe, content = tmp_path / "pipe", gzip.compress(framed(RECORDS)) + second
+    os.mkfifo(pipe)
+    threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
+    iterator, records = iter(ingest.TFRecordDataset(pipe).ignore_errors()), []
+    reader = threading.Thread(target=records.extend, args=[iterator], daemon=True)
+    reader.start()
+    reader.join(60)
+    assert not reader.is_alive() and records == RECORDS
+    assert "the rest of the file is lost" in iterator.damage[0].cause
 
 
 def test_a_damaged_stream_gives_what_precedes_it(skip):

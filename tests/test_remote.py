@@ -18,14 +18,16 @@ import pytest
 from contract import check_contract
 from support import framed, python, until_error
 
-from ingest import Dataset, TextLineDataset, TFRecordDataset
+from ingest import Dataset, FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 from ingest.errors import (
+    DataLossError,
     FailedPreconditionError,
     NotFoundError,
     PermissionDeniedError,
     UnavailableError,
 )
 from ingest.storage import budget
+from tools import http_server
 
 _random = random.Random(0)
 RECORDS = [_random.randbytes(10_000) for _ in range(300)]
@@ -111,6 +113,73 @@ def test_chained_urls(store, tmp_path):
         (f"simplecache::{store.url('pl*')}", cached),
     ]:
         assert list(TFRecordDataset(url, storage_options=given)) == [*RECORDS, b"last"], url
+
+
+def zipped(members):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as writer:
+        for name, content in members.items():
+            writer.writestr(name, content)
+    return archive.getvalue()
+
+
+@pytest.fixture(params=["zip://a::{}.zip", "zip://*::simplecache::{}.zip", "simplecache::{}"])
+def chained(request, http, tmp_path):
+    http.put("a", CONTENT)
+    http.put("a.zip", zipped({"a": CONTENT}))
+    copies = {"simplecache": {"cache_storage": str(tmp_path)}}
+    options = copies if "simplecache" in request.param else None
+    return TFRecordDataset(request.param.format(http.url("a")), storage_options=options)
+
+
+def test_failures_behind_a_chain_are_retried(http, chained):
+    faults = itertools.cycle([503, "reset", "short", "less", None, None])
+    http.server.fault = lambda request: next(faults)
+    assert list(chained) == RECORDS
+
+
+def test_a_refusal_behind_a_chain_is_no_missing_file(http, chained):
+    http.server.fault = lambda request: 403
+    with pytest.raises(PermissionDeniedError, match=http.url("a")):
+        list(chained)
+
+
+def test_a_chain_needs_no_ranges(http, chained):
+    http.server.honours_ranges = False
+    assert list(chained) == RECORDS
+
+
+def test_a_failed_download_leaves_no_copy(http, tmp_path):
+    url = "simplecache::" + http.put("a", CONTENT)
+    dataset = TFRecordDataset(url, storage_options={"cache_storage": str(tmp_path)})
+    http.server.fault = lambda request: 500 if request.start else None
+    with pytest.raises(UnavailableError, match="500"):
+        list(dataset)
+    assert list(tmp_path.iterdir()) == []
+    http.server.fault = lambda request: None
+    assert list(dataset) == RECORDS
+    http.server.requests.clear()
+    assert list(dataset) == RECORDS
+    assert [request.headers["Range"] for request in http.server.requests] == ["bytes=0-0"]
+
+
+def test_an_archive_that_is_replaced_between_members(http):
+    url = http.put("a.zip", zipped(dict.fromkeys("ab", CONTENT * 2)))
+
+    def member(name):
+        if name == b"b":
+            http.put("a.zip", zipped(dict.fromkeys("ab", framed(RECORDS[::-1]) * 2)))
+        return TFRecordDataset(f"zip://{name.decode()}::{url}")
+
+    with pytest.raises(FailedPreconditionError, match="a.zip has changed"):
+        list(Dataset.from_tensor_slices(["a", "b"]).flat_map(member))
+
+
+def test_shards_and_directories_in_an_archive(http):
+    url = http.put("a.zip", zipped({f"d/x-0000{n}-of-00002": b"%d" % n for n in range(2)}))
+    assert list(TextLineDataset(f"zip://d/x@2::{url}")) == [b"0", b"1"]
+    with pytest.raises(NotFoundError, match=rf"its files are 'zip://d/\*::{url}'"):
+        list(TextLineDataset(f"zip://d::{url}"))
 
 
 def test_a_cached_copy_of_another_size_is_refused(http, tmp_path):
@@ -200,9 +269,18 @@ def test_gzip_content_encoding(http, faulty):
     assert list(faulty(PACKED)) == RECORDS
     with pytest.raises(UnavailableError, match="encoding on top"):
         list(faulty(gzip.compress(PACKED, 1)))
-    http.server.extra_headers = {"Content-Encoding": "br"}
-    with pytest.raises(UnavailableError, match="encoding 'br'"):
-        list(faulty(PACKED))
+    for encoding in "br", "gzip, br":
+        http.server.extra_headers = {"Content-Encoding": encoding}
+        with pytest.raises(UnavailableError, match=f"encoding '{encoding}'"):
+            list(faulty(PACKED))
+
+
+def test_encoded_bytes_are_never_taken_for_records(http):
+    http.server.extra_headers = {"Content-Encoding": "gzip"}
+    url = http.put("a", gzip.compress(b"ab"))
+    assert list(FixedLengthRecordDataset(url, 1)) == [b"a", b"b"]
+    with pytest.raises(DataLossError, match="GZIP-compressed"):
+        list(FixedLengthRecordDataset(url, 1, compression_type="NONE"))
 
 
 def test_replaced_during_a_read(store, short_window):
@@ -400,6 +478,32 @@ def test_urls_that_are_data_are_saved_as_they_are(http):
     url = signed(http.put("links", b"\n".join(links)))
     shuffled = list(Dataset.from_tensor_slices(links).shuffle(4, seed=0))
     check_contract(lambda: TextLineDataset(url).shuffle(4, seed=0), shuffled)
+
+
+def test_a_signature_is_sent_as_it_is_spelled(http, monkeypatch):
+    query = "role=arn:aws:iam::1&sig=a%2Fb%7E%3A"
+    send_head, location = http_server._Handler._send_head, {"Location": f"/a?{query}"}
+    monkeypatch.setattr(
+        http_server._Handler,
+        "_send_head",
+        lambda self, status, headers: send_head(self, status, headers | location),
+    )
+    http.server.fault = lambda request: 302 if request.name == "moved" else None
+    for url in http.put("a", b"1") + f"?{query}", http.url("moved"):
+        assert list(TextLineDataset(url)) == [b"1"]
+        assert http.server.requests[-1].query == query
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        (f"s3://key:{SECRET}/more@bucket/a", "s3://***@bucket/a"),
+        (f"http://127.0.0.1/a?role=arn:aws:iam::1&sig={SECRET}", "http://127.0.0.1/a"),
+        ("http://127.0.0.1:80/train@8", "http://127.0.0.1:80/train@8"),
+    ],
+)
+def test_how_a_url_is_shown(url, shown):
+    assert repr(shown) in TextLineDataset(url).explain()
 
 
 def test_a_query_that_names_the_file(http):

@@ -15,7 +15,7 @@ from ingest.errors import DataLossError
 from ingest.formats.framing import FRAMING_BYTES
 from ingest.formats.index import Index
 from ingest.formats.index_store import for_each_file
-from ingest.formats.tfrecord import _count_sound
+from ingest.formats.tfrecord import count_sound
 from ingest.storage.compression import PLAIN
 from ingest.storage.files import StoredFile
 from ingest.storage.inflated import inflated_copy
@@ -104,7 +104,7 @@ def _place_records(block: Array, splits: Array, table: Array) -> int:
     misfits = np.flatnonzero(table[:count, LENGTH] + FRAMING_BYTES != np.diff(splits[: count + 1]))
     count = int(misfits[0]) if len(misfits) else count
     if crc32c(block[: splits[count]].data):
-        return _count_sound(block, splits[1 : count + 1])
+        return count_sound(block, splits[1 : count + 1])
     return count
 
 

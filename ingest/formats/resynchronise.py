@@ -27,6 +27,8 @@ from ingest.values.dtypes import Array
 
 LOOK_AHEAD_BYTES = 16 << 20
 _LOOK_AHEAD_RUNS = 16
+# How much may be checksummed for lengths that prove false: at first, and for each byte read.
+_FIRST_WASTE, _WASTE_PER_BYTE = 1 << 30, 16
 
 
 class _Run(NamedTuple):
@@ -37,22 +39,28 @@ class _Run(NamedTuple):
     end: int
 
 
-def pass_damaged_record(blocks: Blocks) -> Resumed:
-    """Consume the damaged record at the front of `blocks`, up to the next header or the end."""
+def pass_damaged_record(blocks: Blocks, wasted: int) -> tuple[Resumed, int]:
+    """Consume the damaged record at the front of `blocks`, up to the next header or the end.
+
+    `wasted` is the sum of the false lengths tried in this file. The new sum is returned too.
+    """
     header = _ahead(blocks, HEADER_BYTES)
     if len(header) < HEADER_BYTES:
         blocks.consume(HEADER_BYTES)
-        return Resumed.AT_RECORD
+        return Resumed.AT_RECORD, wasted
     stated = _stated_length(header)
     if stated <= SIZE_LIMIT and is_sound_header(header.tobytes()):
         blocks.consume(_true_size(blocks, stated + FRAMING_BYTES))
-        return Resumed.AT_RECORD
+        return Resumed.AT_RECORD, wasted
     # If only one of the header's two fields is hit, the other still tells the length.
-    for length in stated, kernels.framing.length_by_checksum(header):
-        if length <= LOOK_AHEAD_BYTES and _has_sound_payload(blocks, 0, length):
+    for length in sorted([stated, kernels.framing.length_by_checksum(header)]):
+        if length > min(LOOK_AHEAD_BYTES, _FIRST_WASTE + _WASTE_PER_BYTE * blocks.offset - wasted):
+            break
+        if _has_sound_payload(blocks, 0, length):
             blocks.consume(length + FRAMING_BYTES)
-            return Resumed.AT_RECORD
-    return _scan(blocks)
+            return Resumed.AT_RECORD, wasted
+        wasted += length
+    return _scan(blocks), wasted
 
 
 def _ahead(blocks: Blocks, count: int) -> Array:

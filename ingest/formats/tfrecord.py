@@ -50,7 +50,12 @@ class RecordDecoder(Decoder):
         self._span = self._full_span = 2 * block_bytes
         self._mean_size = FRAMING_BYTES
         self._stream_is_sound = False
-        super().__init__(file, named, block_bytes, state)
+        # A state that an index gives has met no damage, and leaves this count out.
+        self._wasted: int = state[4] if state and state[4:] else 0
+        super().__init__(file, named, block_bytes, state and state[:4])
+
+    def state(self) -> Any:
+        return *super().state(), self._wasted
 
     def detect(self, prefix: bytes) -> str:
         # The checksum comes first: a record of 35,615 bytes makes a plain file start like gzip.
@@ -79,7 +84,7 @@ class RecordDecoder(Decoder):
         if crc32c(data[:size].data):
             framed = table[:count]
             starts = framed[:, OFFSET] - offset
-            count = _count_sound(data, starts + framed[:, LENGTH] + FRAMING_BYTES)
+            count = count_sound(data, starts + framed[:, LENGTH] + FRAMING_BYTES)
             kernels.framing.restore(data, framed[count:])
             if not count:
                 raise DataLossError("the record's data fails its checksum")
@@ -101,7 +106,8 @@ class RecordDecoder(Decoder):
             self._stream_is_sound = True
         self._span = min(_SPAN_AFTER_DAMAGE, self._full_span)
         self.record += 1
-        return pass_damaged_record(self.blocks)
+        resumed, self._wasted = pass_damaged_record(self.blocks, self._wasted)
+        return resumed
 
     def _load_next_record(self) -> int:
         """Check the next header, and read until its record is whole. Its size, or 0 at the end."""
@@ -131,7 +137,7 @@ class RecordDecoder(Decoder):
             start = self.blocks.data[:64].tobytes()
             if start.startswith(b"version https://git-lfs"):
                 return "this is a Git LFS pointer, not the data; run `git lfs pull`"
-            if len(start) > 1 and all(byte >= 32 or byte in b"\t\n\r" for byte in start):
+            if len(start) > 1 and all(32 <= byte < 0xFF or byte in b"\t\n\r" for byte in start):
                 return "this is text, not a TFRecord file; TextLineDataset reads lines"
         if len(header) < HEADER_BYTES:
             return f"the file is cut short, {len(header)} bytes into a record's header"
@@ -139,6 +145,6 @@ class RecordDecoder(Decoder):
         return f"the record's length fails its checksum{first}"
 
 
-def _count_sound(patched: Array, ends: Array) -> int:
+def count_sound(patched: Array, ends: Array) -> int:
     """How many of the records that end at `ends` come before the first with a bad checksum."""
     return bisect.bisect_left(ends, True, key=lambda end: crc32c(patched[:end].data) != 0)

@@ -78,7 +78,9 @@ def reopen_content(file: StoredFile, compression: str, offset: int, block_bytes:
 def check_stream(file: StoredFile, compression: str, block_bytes: int) -> None:
     """Raise a DataLossError unless the compressed stream's own checksums show it to be whole."""
     if file.reads_once:
-        raise DataLossError(f"the {compression} stream may be damaged, and a pipe is read only once")
+        raise DataLossError(
+            f"the {compression} stream may be damaged, and a pipe is read only once"
+        )
     raw = Blocks(file.open(), file.name, block_bytes)
     with contextlib.closing(_inflated(file, raw, compression)) as content:
         start = raw.peek(PREFIX_BYTES)

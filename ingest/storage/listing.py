@@ -80,7 +80,7 @@ def match(pattern: str, options: StorageOptions) -> list[str]:
     if wrapper in CACHES:  # which changes no name, so the storage behind it is asked
         return [f"{wrapper}::{url}" for url in match(wrapped, options_behind(pattern, options))]
     with naming_errors(pattern, options):
-        if _is_file(pattern, options):
+        if is_file(pattern, options):
             return [pattern]
         if spec := _shard_spec(pattern):
             return _shards(spec, _split_query(pattern)[1], options)
@@ -104,11 +104,15 @@ def _retried(action: Callable[[], T]) -> T:
         time.sleep(delay)
 
 
-def _is_file(url: str, options: StorageOptions) -> bool:
+def is_file(url: str, options: StorageOptions) -> bool:
+    """Whether a file has this very name."""
     if is_local(url):
         return os.path.exists(url) and not os.path.isdir(url)
     if url.endswith("/"):
         return False
+    wrapper, _, wrapped = url.partition("::")
+    if wrapper in CACHES:
+        return is_file(wrapped, options_behind(url, options))
     if not service_of(url):
         fs, path = _retried(lambda: locate(url, options))
         fs.invalidate_cache()
@@ -131,7 +135,7 @@ def _shards(spec: re.Match[str], query: str, options: StorageOptions) -> list[st
     ending = f"-of-{count:05}{spec['suffix'] or ''}"
     names = [f"{stem}-{index:05}{ending}{query}" for index in range(count)]
     if service_of(stem) == "http":  # which may have no index page
-        present = for_each_url(lambda name: _is_file(name, options), names)
+        present = for_each_url(lambda name: is_file(name, options), names)
     else:
         found = set(map(_base_name, _glob(f"{glob.escape(stem)}-*{ending}{query}", options)))
         present = [_base_name(name) in found for name in names]

@@ -110,6 +110,7 @@ async def _web_session(**given: Any) -> Any:
 
     silence = aiohttp.ClientTimeout(sock_connect=_SILENCE_SECONDS, sock_read=_SILENCE_SECONDS)
     given.setdefault("timeout", silence)
+    given.setdefault("requote_redirect_url", False)  # which would break a signature
     if "connector" not in given:
         given["connector"] = aiohttp.TCPConnector(limit=0)
     return aiohttp.ClientSession(**given)
