@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ingest.cli import options
+from ingest.cli import cluster, options
 from ingest.cli.progress import progress
 from ingest.convert import convert
 from ingest.convert.formats import FORMATS, WRITABLE
@@ -106,8 +106,9 @@ def _delimiter(_: object, __: object, text: str | None) -> str | None:
     "--quotes/--no-quotes", default=True, help='CSV: whether " encloses cells in the input.'
 )
 @click.option("--verbatim", is_flag=True, help="CSV: do not escape text that looks like a formula.")
+@cluster.address
 @options.storage_options
-def command(sources: tuple[str, ...], destination: str, **flags: Any) -> None:
+def command(sources: tuple[str, ...], destination: str, ray: str | None, **flags: Any) -> None:
     """Convert between TFRecord and Parquet, Arrow, JSON Lines, CSV and text.
 
     SOURCES are files, patterns or one folder; they may also be .npz files or a folder of images.
@@ -121,7 +122,8 @@ def command(sources: tuple[str, ...], destination: str, **flags: Any) -> None:
     """
     # A bar would be drawn over the data.
     shown = None if destination == "-" and sys.stdout.isatty() else progress
-    rows, files = convert(sources, destination, progress=shown, **flags)
+    with cluster.runner_at(ray) as runner:
+        rows, files = convert(sources, destination, runner=runner, progress=shown, **flags)
     if files:
         checked = ", and checked them" * flags["check"]
         click.echo(

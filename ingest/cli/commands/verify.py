@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ingest.cli import options
+from ingest.cli import cluster, options
 from ingest.cli.inputs import find_inputs
 from ingest.cli.progress import progress
 from ingest.cli.reports import problems, report_as_json
@@ -17,10 +17,15 @@ from ingest.integrity import Verification, verify
 @click.command()
 @options.files
 @click.option("--jobs", "-j", type=click.IntRange(1), help="How many files to read at once.")
+@cluster.address
 @options.as_json
 @options.storage_options
 def command(
-    files: tuple[str, ...], jobs: int | None, as_json: bool, storage_options: dict[str, Any] | None
+    files: tuple[str, ...],
+    jobs: int | None,
+    ray: str | None,
+    as_json: bool,
+    storage_options: dict[str, Any] | None,
 ) -> None:
     """Check every checksum of TFRecord files, and look for missing shards.
 
@@ -32,8 +37,10 @@ def command(
     """
     shards = {file.url: file.shard for file in find_inputs(files, storage_options).files}
     urls = list(shards)
-    with progress("Verifying", len(urls)) as advance:
-        result = verify(urls, jobs, storage_options=storage_options, on_file=lambda _: advance(1))
+    with cluster.runner_at(ray, jobs) as runner, progress("Verifying", len(urls)) as advance:
+        result = verify(
+            urls, jobs, storage_options=storage_options, on_file=lambda _: advance(1), runner=runner
+        )
     for report, shard in zip(result.files, shards.values(), strict=True):
         if shard and report.ok and report.records != shard.records:
             report.error = (
