@@ -6,6 +6,10 @@ from __future__ import annotations
 class OpError(Exception):
     """The base of every error that comes from data or storage."""
 
+    def __init__(self, *args: object, message: str | None = None) -> None:
+        # PyTorch passes `message` when it raises a worker's error again.
+        super().__init__(*(args if message is None else (message,)))
+
     @property
     def message(self) -> str:
         return str(self)
@@ -23,11 +27,14 @@ class DataLossError(OpError):
 
     def __init__(
         self,
-        cause: str,
+        cause: str = "",
         path: str | None = None,
         record: int | None = None,
         offset: int | None = None,
+        *,
+        message: str | None = None,
     ) -> None:
+        cause = message or cause
         super().__init__(cause, path, record, offset)
         self.cause, self.path, self.record, self.offset = cause, path, record, offset
 
