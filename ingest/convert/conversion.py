@@ -26,6 +26,7 @@ from ingest.convert.targets import FileTarget, FolderTarget, StreamTarget, Targe
 from ingest.convert.units import Job, plan_units
 from ingest.corpus.staging import StagedShard
 from ingest.engine.context import usable_cores
+from ingest.engine.node import UNLIMITED
 from ingest.engine.runners import Runner
 from ingest.errors import AlreadyExistsError, DataLossError, InvalidArgumentError
 from ingest.storage.compression import PLAIN
@@ -33,8 +34,10 @@ from ingest.storage.files import stamp
 from ingest.storage.output import compression_by_name
 from ingest.storage.urls import PathLike, as_url, is_local, redact
 
-# Takes a phase's name and its amount of work, and gives a function that adds to the amount done.
-Progress: TypeAlias = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
+# Takes a phase's name and its amount of work, if known. Gives a function that adds to the work done.
+Progress: TypeAlias = Callable[
+    [str, int | None], contextlib.AbstractContextManager[Callable[[int], None]]
+]
 
 
 class Result(NamedTuple):
@@ -96,7 +99,7 @@ class _Phases:
 
     def run(self, name: str, total: int, shared: Any, units: Sequence[Any]) -> list[Any]:
         with (
-            self._progress(name, total)
+            self._progress(name, None if total == UNLIMITED else total)
             if self._progress
             else contextlib.nullcontext(_ignore) as add
         ):
@@ -133,7 +136,27 @@ class _Conversion:
         options = self._options
         if not options.resume:
             self._target().check()
-        source, versions = self._surveyed(formats.find_inputs(names, options))
+        inputs = formats.find_inputs(names, options)
+        self._notes.update(dict.fromkeys(inputs.notes))
+        if self._may_guess(inputs):
+            # Where the guess was right and the fault is another, the survey meets it again.
+            with contextlib.suppress(InvalidArgumentError):
+                return self._convert(formats.guessed_source(inputs.urls, options), [])
+        return self._convert(*self._surveyed(inputs))
+
+    def _is_copy(self, inputs: formats.Inputs) -> bool:
+        is_same = inputs.format == self._format and inputs.format in formats.RECORD_FORMATS
+        return is_same and not self._options.columns and not self._options.types
+
+    def _may_guess(self, inputs: formats.Inputs) -> bool:
+        """Whether the input is Examples, and the output needs no count and can be taken back."""
+        if inputs.format != "tfrecord" or inputs.manifest or self._is_copy(inputs):
+            return False
+        is_direct = not self._options.shuffle and not self._phases.runner
+        return is_direct and type(self._target()) is FileTarget
+
+    def _convert(self, source: Source, versions: list[str | None]) -> Result:
+        options = self._options
         sink: Sink = (RecordSink if source.schema is None else formats.load(self._format, "Sink"))(
             source, options
         )
@@ -156,7 +179,7 @@ class _Conversion:
                     target.destination.folder.remove_if_empty()
             raise
         target.destination.abandon()
-        return Result(source.starts()[-1], files)
+        return Result(sum(staged.shard.records for staged in shards), files)
 
     def _target(self, compression: str = PLAIN, token: str = "") -> Target:
         url, options = self._url, self._options
@@ -181,8 +204,7 @@ class _Conversion:
 
     def _surveyed(self, inputs: formats.Inputs) -> tuple[Source, list[str | None]]:
         options = self._options
-        is_copy = inputs.format == self._format and inputs.format in formats.RECORD_FORMATS
-        if is_copy and not options.columns and not options.types:
+        if self._is_copy(inputs):
             source: FileSource = RecordSource(inputs.urls, options, inputs.manifest)
         else:
             source = formats.load(inputs.format, "Source")(inputs.urls, options, inputs.manifest)
@@ -191,7 +213,7 @@ class _Conversion:
         )
         source.parts = [part for parts, _, _ in found for part in parts]
         source.settle([findings for _, findings, _ in found])
-        self._notes.update(dict.fromkeys([*inputs.notes, *source.notes]))
+        self._notes.update(dict.fromkeys(source.notes))
         if not source.starts()[-1]:
             self._notes["the input has no rows"] = None
         elif source.schema is not None and not len(source.schema):
@@ -201,7 +223,7 @@ class _Conversion:
     def _token(self, source: Source, versions: list[str | None]) -> str:
         """A name that only the same conversion of the same files has."""
         options = dataclasses.replace(self._options, resume=False, overwrite=False)
-        files = [(redact(url), version) for url, version in zip(source.urls, versions, strict=True)]
+        files = list(map(redact, source.urls)), versions
         sizes = [(part.rows, part.size) for part in source.parts]
         facts = ingest.__version__, self._format, options, files, sizes
         return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -89,15 +89,19 @@ class ExampleSource(TableSource):
     def survey(self, url: str) -> tuple[list[Part], Any]:
         if self._logical:
             return counted(self, url), None
+        schema, binary, size = self.examine(read_records(url, self.options))
+        return [Part(redact(url), schema.records, size, url)], (schema, binary)
+
+    def examine(self, chunks: Iterable[Spans]) -> tuple[Schema, set[Key], int]:
+        """The schema of some records, their features that are not text, and their size."""
         survey, size = Survey(), 0
         binary: set[Key] = set()
-        for records in read_records(url, self.options):
+        for records in chunks:
             survey.add(records)
             _require_examples(schema := survey.schema())
             binary |= binary_features(records, schema, binary, self.options)
             size += int(records.lengths.sum())
-        schema = survey.schema()
-        return [Part(redact(url), schema.records, size, url)], (schema, binary)
+        return survey.schema(), binary, size
 
     def settle(self, findings: list[Any]) -> None:
         if self._logical:

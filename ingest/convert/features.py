@@ -8,15 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ingest.convert.arrow import (
-    string_parts,
-    to_arrow,
-)
+from ingest.convert.arrow import string_parts, to_arrow
 from ingest.convert.options import Options
-from ingest.convert.schemas import (
-    is_list,
-    leaves,
-)
+from ingest.convert.schemas import is_list, leaves
 from ingest.errors import InvalidArgumentError
 from ingest.formats.fields import FeatureListReader, FeatureReader, Field, FieldReader
 from ingest.formats.schema import FeatureSchema, Schema
@@ -99,9 +93,14 @@ def binary_features(records: Spans, schema: Schema, known: set[Key], options: Op
             and options.wants(FEATURE_LISTS if is_steps else name)
         ]
         for name, array, _ in _read(reader(fields), records) if fields else ():
-            if not all(map(_is_text, leaves(array))):
+            if not holds_text(array):
                 found.add((is_steps, name))
     return found
+
+
+def holds_text(array: Any) -> bool:
+    """Whether all the bytes in `array`, if it has any, are text."""
+    return all(_is_text(leaf) for leaf in leaves(array) if leaf.type == pa.binary())
 
 
 def _is_text(strings: Any) -> bool:

@@ -55,6 +55,13 @@ def load(name: str, role: str) -> Any:
     return getattr(module, FORMATS[name].stem + role)
 
 
+def guessed_source(urls: list[str], options: Options) -> Any:
+    extras.require("pyarrow", "arrow")
+    from ingest.convert.guessing import GuessedSource
+
+    return GuessedSource(urls, options)
+
+
 def suffix_of(url: str) -> str:
     """The end of a name without its compression and shard number, such as "csv"."""
     name = posixpath.basename(redact(url).partition("::")[0].rstrip("/")).lower()

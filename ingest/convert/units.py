@@ -56,7 +56,7 @@ class Unit:
         batches = read_ahead(job.source.between(row, self.stop))
         encoded = Rows(in_order(job.sink.encode, batches, job.threads, job.threads))
         expected = Rows(job.source.between(row, self.stop))
-        while len(shards) < len(self.counts) or row < self.stop:
+        while len(shards) < len(self.counts) if self.counts else row < self.stop:
             if len(shards) == MOST_SHARDS:
                 raise InvalidArgumentError(f"the limit is {MOST_SHARDS:,} shards; make them larger")
             pieces = (

@@ -35,6 +35,21 @@ def enter_keys(names: Any, tables: Any) -> None:
         keys[slot, 2], keys[slot, 3] = key_ends(name, 0, len(name))
 
 
+@kernel("boolean(int64[:, ::1], int64)")
+def all_have_entries(records: Any, count: int) -> bool:
+    """Whether each record is one map of `count` features, and nothing else."""
+    for row in range(len(records)):
+        data = bytes_at(records[row, 0], records[row, 1])
+        tag, at, end = read_field(data, 0, len(data))
+        left = count
+        while tag == FIELD_1 and at < end:
+            tag, _, at = read_field(data, at, end)
+            left -= 1
+        if tag != FIELD_1 or left or end != len(data):
+            return False
+    return True
+
+
 @helper
 def _read_entry(data: Any, at: int, end: int, keys: Any) -> tuple[int, int, int]:
     """A map entry's key number (-1 if it is unknown), and where its value starts and stops."""

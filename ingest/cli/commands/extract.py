@@ -82,7 +82,7 @@ def command(
     def save(url: str, data: bytes) -> None:
         if not overwrite:
             _refuse_existing(url, storage_options)
-        with AtomicFile(url, storage_options) as file:
+        with AtomicFile(url, storage_options, sync=False) as file:
             file.write(data)
 
     chunks = find_inputs(files, storage_options).chunks(count, skip)

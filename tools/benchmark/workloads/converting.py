@@ -1,4 +1,4 @@
-"""TFRecord to Parquet and back. The peers are told the schema; ingest has to survey for it."""
+"""TFRecord to Parquet and back. The peers are told the schema; ingest has to find it."""
 
 from __future__ import annotations
 
