@@ -15,7 +15,7 @@ from support import FIXTURES, exact, plain, python, until_error
 
 import ingest
 from ingest import Dataset
-from ingest.errors import DataLossError, FailedPreconditionError
+from ingest.errors import AlreadyExistsError, DataLossError, FailedPreconditionError
 from ingest.formats.cache_file import CacheFile, describe_cache
 
 VERSION_1 = FIXTURES / "cache" / "version-1.cache"
@@ -118,6 +118,39 @@ def test_every_flip_and_cut_is_reported(path):
         assert good == list(range(len(good)))
         assert isinstance(error, DataLossError)
         assert str(path) in str(error) and "remove" in str(error)
+
+
+def test_large_strings_come_back_exactly_or_not_at_all(path):
+    sizes = [40_000, 0, 1, 50_001]
+    rows = [
+        {"none": b"", "a": b"a" * size, "size": np.int64(size), "b": b"b" * size} for size in sizes
+    ]
+    Dataset.range(4).map(rows.__getitem__).save(path)
+    assert exact(list(Dataset.load(path))) == exact(rows)
+    lengths = path.read_bytes().index(struct.pack("<4q", *sizes))
+    for offset in [*range(16, 400, 3), 20_000, *range(lengths, lengths + 32)]:
+        flip(path, offset, offset % 8)
+        with pytest.raises(DataLossError, match="block 0"):
+            list(Dataset.load(path))
+        flip(path, offset, offset % 8)
+
+
+def test_a_lost_first_sector_is_damage(path):
+    list(Dataset.range(999).cache(path))
+    path.write_bytes(bytes(512) + path.read_bytes()[512:])
+    with pytest.raises(DataLossError, match="remove"):
+        list(Dataset.range(999).cache(path))
+    assert plain(Dataset.range(999).cache(path, on_stale="rebuild")) == list(range(999))
+
+
+def test_a_file_in_place_of_a_parent_is_named_as_the_cause(path):
+    path.touch()
+    with pytest.raises(AlreadyExistsError, match="parents is a file"):
+        list(Dataset.range(1).cache(path / "below"))
+
+
+def test_isal_is_loaded_only_when_needed():
+    assert python("-c", "import ingest, sys; print('isal' in sys.modules)").stdout == "False\n"
 
 
 def test_ignore_errors_does_not_hide_a_damaged_cache(path):

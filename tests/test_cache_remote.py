@@ -1,6 +1,7 @@
 """Caches on object stores and web servers."""
 
 import itertools
+import threading
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from support import framed, plain
 import ingest
 from ingest import Dataset
 from ingest.engine.context import Settings
+from ingest.ops.caching import stores
 
 
 @pytest.fixture(params=["memory", "s3", "gcs"])
@@ -33,6 +35,29 @@ def test_a_cache_and_its_source_on_one_store(writable):
     writable.put("part-0", framed([b"c"]))
     assert list(read("keep")) == [b"a", b"b"]
     assert list(read("rebuild")) == list(read("error")) == [b"c"]
+
+
+def test_reading_ahead_into_the_second_pass_publishes_nothing(writable):
+    cached = Dataset.range(3).cache(writable.url("cache"), storage_options=writable.options)
+    seen, is_ahead = itertools.count(), threading.Event()
+
+    def note(x):
+        if next(seen) == 4:
+            is_ahead.set()
+        return x
+
+    with iter(cached.repeat(2).map(note).prefetch(9)) as iterator:
+        next(iterator)
+        assert is_ahead.wait(30)
+    assert writable.names() == []
+
+
+def test_reading_further_ahead_than_is_kept_goes_on_in_the_file(memory, monkeypatch):
+    monkeypatch.setattr(stores, "_KEPT_BYTES", 40_000)
+    cached = Dataset.range(20_000).shuffle(99).cache(memory.url("cache"))
+    twice = cached.repeat(2).batch(40_000).prefetch(1)
+    (batch,) = iterate(twice, Settings(block_bytes=4096, chunk_rows=500))
+    assert batch.tolist() == plain(cached) * 2
 
 
 def test_a_directory_an_empty_object_and_another_object(writable):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 import os
 import shutil
 import types
@@ -86,6 +87,8 @@ CHANGES = {
     "default": lambda n: mapped(lambda x, table=np.full(99, n): table[x]),  # noqa: B008
     "dict": lambda n: mapped(lambda x, table={"a": [n]}: table["a"][0]),
     "partial": lambda n: mapped(functools.partial(np.add, n)),
+    "getter": lambda n: Dataset.from_tensors([4, 5, 6]).map(operator.itemgetter(n)),
+    "vocabulary": lambda n: mapped(lambda x, ids={"b": 0, "a": n}: ids["a"]),
     "object that counts": lambda n: mapped(Scale(n)),
     "method": lambda n: mapped(Slotted(n).add),
     "helper's global": lambda n: mapped(through_a_module(n)),
@@ -236,3 +239,71 @@ def test_a_saved_place_does_not_carry_over_to_changed_data(path):
         with pytest.raises(FailedPreconditionError, match="saved place"):
             next(restored)
         list(build(2))
+
+
+@pytest.mark.parametrize(
+    "bind",
+    [
+        lambda read, rank: lambda x: read(x, rank),
+        lambda read, rank: lambda x, index=rank: read(x, index),
+        lambda read, rank: functools.partial(read, rank=np.int64(rank)),
+    ],
+)
+@pytest.mark.parametrize("on_stale", ["keep", "rebuild"])
+def test_another_shard_inside_a_function_is_an_error(path, bind, on_stale):
+    def build(rank):
+        function = bind(lambda _, rank: Dataset.range(6).shard(2, rank), rank)
+        return Dataset.range(1).interleave(function).cache(path, on_stale=on_stale)
+
+    assert plain(build(0)) == plain(build(0)) == [0, 2, 4]
+    with pytest.raises(FailedPreconditionError, match=r"shard\(2, 0\), but .* is now 1"):
+        list(build(1))
+
+
+def test_reading_ahead_does_not_serve_another_pipelines_draft(path):
+    def joined(first, second):
+        return plain(first.concatenate(second).prefetch(99))
+
+    snapshots = [mapped(lambda x, n=n: x * n).snapshot(path / "snapshots") for n in (1, 10)]
+    assert joined(*snapshots) == [1, 2, 3, 10, 20, 30]
+    with pytest.raises(FailedPreconditionError, match="shard's index"):
+        joined(*[Dataset.range(6).shard(2, index).cache(path / "shard") for index in (0, 1)])
+
+
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        lambda build: build("main").element_spec,
+        lambda build: next(iter(build("main"))),
+        lambda build: list(build("other")),
+    ],
+)
+def test_a_table_that_is_loaded_at_first_use_does_not_count(path, first_use):
+    def run_program():
+        table = None
+
+        def look_up(x):
+            nonlocal table
+            table = table or [str(path)] * 9
+            return table[x]
+
+        def build(name):
+            return mapped(look_up).cache(path / name, on_stale="error")
+
+        first_use(build)
+        return list(build("main"))
+
+    assert run_program() == run_program()
+
+
+def test_a_change_made_while_an_iterator_is_open_counts(path):
+    def build():
+        return mapped(lambda x: x * factor).cache(path, on_stale="rebuild")
+
+    factor = 2
+    with iter(build()) as abandoned:
+        next(abandoned)
+        factor = 3
+    assert plain(build()) == [3, 6, 9]
+    factor = 4
+    assert plain(build()) == [4, 8, 12]

@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import datetime
 import struct
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from crc32c import crc32c
-from isal import isal_zlib
 
 from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
 from ingest.formats.damage import Damage
 from ingest.storage.atomic import AtomicFile
 from ingest.storage.files import StoredFile
+from ingest.storage.ranges import LocalRanges
 from ingest.storage.urls import StorageOptions, redact
 from ingest.values import codec
 from ingest.values.columns import Column
+from ingest.values.compact import blank_strings
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array
+from ingest.values.spans import Spans
 
 VERSION = 1
 _MAGIC = b"\x8bINGEST\n"
 _HEADER = struct.Struct("<8sII")  # magic, version, checksum of those two
 _TRAILER = struct.Struct("<QI8s")  # the index's size and checksum, magic
 _ROWS, _STORED_BYTES, _PLAIN_BYTES, _CHECKSUM = range(4)
+
+Pieces = Sequence[bytes | memoryview]
 
 
 class NotACacheError(FailedPreconditionError):
@@ -58,6 +63,7 @@ class Origin(NamedTuple):
     listed_digest: str
     opened_files: dict[str, str]
     opened_patterns: list[Any]
+    captured_shards: Sequence[Any] = ()
 
 
 class Contents(NamedTuple):
@@ -69,20 +75,42 @@ class Contents(NamedTuple):
     damage: list[tuple[int, Damage]]
 
 
+class PackedBlock(NamedTuple):
+    """A block's row of the index, and its stored bytes."""
+
+    rows: int
+    stored_bytes: int
+    plain_bytes: int
+    checksum: int
+    pieces: Pieces
+
+
 class CacheWriter:
     """Writes the format into `file`, which the caller commits."""
 
     def __init__(self, file: AtomicFile, compress: bool) -> None:
         self._file, self._compress = file, compress
-        self._blocks: list[tuple[int, int, int, int]] = []
+        self._blocks: list[tuple[int, ...]] = []
         file.write(_header(VERSION))
 
-    def add(self, block: Column) -> None:
+    @property
+    def splits(self) -> Array:
+        return splits_of([block[_ROWS] for block in self._blocks])
+
+    def pack(self, block: Column) -> PackedBlock:
+        """Any thread may do this."""
         pieces = codec.encode(block)
         plain_bytes = sum(map(len, pieces))
         if self._compress:
+            from isal import isal_zlib
+
             pieces = [isal_zlib.compress(b"".join(pieces))]
-        self._blocks.append((len(block), sum(map(len, pieces)), plain_bytes, self._write(pieces)))
+        stored_bytes = sum(map(len, pieces))
+        return PackedBlock(len(block), stored_bytes, plain_bytes, _checksum(pieces), pieces)
+
+    def add(self, block: PackedBlock) -> None:
+        self._file.write_pieces(block.pieces)
+        self._blocks.append(block[:4])
 
     def finish(self, contents: Contents) -> None:
         index = {
@@ -95,16 +123,26 @@ class CacheWriter:
             "damage": [[row, *damage] for row, damage in contents.damage],
         }
         pieces = codec.encode(index)
-        checksum = self._write(pieces)
-        self._file.write(_TRAILER.pack(sum(map(len, pieces)), checksum, _MAGIC))
+        trailer = _TRAILER.pack(sum(map(len, pieces)), _checksum(pieces), _MAGIC)
+        self._file.write_pieces([*pieces, trailer])
         self._file.prepare()
 
-    def _write(self, pieces: list[bytes | memoryview]) -> int:
-        checksum = 0
-        for piece in pieces:
-            checksum = crc32c(piece, checksum)
-        self._file.write_pieces(pieces)
-        return checksum
+
+def _checksum(pieces: Pieces) -> int:
+    checksum = 0
+    for piece in pieces:
+        checksum = crc32c(piece, checksum)
+    return checksum
+
+
+def _inflated(data: Array, size: int) -> Array:
+    from isal import isal_zlib
+
+    try:
+        plain = isal_zlib.decompressobj().decompress(data.data, size + 1)
+    except isal_zlib.error as error:  # type: ignore[misc]
+        raise ValueError(str(error)) from None
+    return np.frombuffer(plain, np.uint8).copy()
 
 
 def _header(version: int) -> bytes:
@@ -135,7 +173,11 @@ class CacheFile:
         wrong = sum(ours != theirs for ours, theirs in zip(_MAGIC, header, strict=False))
         # One wrong byte in a whole magic string is damage, not another kind of file.
         if wrong > (len(header) >= len(_MAGIC)):
-            raise NotACacheError(f"{self.name} is not a cache file; choose another name")
+            try:
+                self._read_index()  # if this is sound, the file is ours all the same
+            except DataLossError:
+                message = f"{self.name} is not a cache file; choose another name, or remove it"
+                raise NotACacheError(message) from None
         self.version = int.from_bytes(header[8:12], "little")
         if header != _header(self.version):
             raise self._damaged("its header is not sound", 0)
@@ -169,7 +211,7 @@ class CacheFile:
         self.compression, self.written = index["compression"], index["written"]
         self.contents = Contents(
             Lineage(*[index["lineage"][name] for name in Lineage._fields]),
-            Origin(*[index["origin"][name] for name in Origin._fields]),
+            Origin(**{key: part for key, part in index["origin"].items() if key in Origin._fields}),
             index["spec"],
             [(int(row), Damage(*fields)) for row, *fields in index["damage"]],
         )
@@ -182,23 +224,30 @@ class CacheFile:
         """The elements of one block, in new memory."""
         rows, size, plain_bytes, checksum = self._blocks[number].tolist()
         start = int(self._offsets[number])
-        data = self._read_checked(f"block {number}", start, size, checksum)
+        strings: dict[int, Spans] = {}
+        if isinstance(self._file, LocalRanges) and not self.compression:
+            data, strings, pieces = _read_with_strings(self._file, start, size)
+            self._check(f"block {number}", start, pieces, checksum)
+        else:
+            data = self._read_checked(f"block {number}", start, size, checksum)
         try:
-            if self.compression:
-                inflated = isal_zlib.decompressobj().decompress(data.data, plain_bytes + 1)
-                data = np.frombuffer(inflated, np.uint8).copy()
-            column = codec.decode(data)
+            column = codec.decode(
+                _inflated(data, plain_bytes) if self.compression else data, strings
+            )
             if not isinstance(column, Column) or len(column) != rows:
                 raise ValueError(f"it should hold {rows} elements")
-        except (ValueError, OverflowError, isal_zlib.error) as error:  # type: ignore[misc]
+        except (ValueError, OverflowError) as error:
             raise self._damaged(f"block {number} is malformed ({error})", start) from None
         return column
 
     def _read_checked(self, what: str, start: int, size: int, checksum: int) -> Array:
         data = self._file.read(start, size)
-        if len(data) != size or crc32c(data.data) != checksum:
-            raise self._damaged(f"{what} fails its checksum", start)
+        self._check(what, start, [data.data], checksum)
         return data
+
+    def _check(self, what: str, start: int, pieces: Pieces, checksum: int) -> None:
+        if _checksum(pieces) != checksum:
+            raise self._damaged(f"{what} fails its checksum", start)
 
     def _damaged(self, how: str, offset: int) -> DataLossError:
         cause = f"this cache is damaged: {how}; remove the file, and it can be written anew"
@@ -212,6 +261,21 @@ class CacheFile:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _read_with_strings(
+    file: LocalRanges, start: int, size: int
+) -> tuple[Array, dict[int, Spans], Pieces]:
+    """Read a block, with its large strings straight into `bytes` objects, which saves a copy."""
+    data, strings, end = np.empty(size, np.uint8), {}, 0
+    pieces: list[memoryview] = []
+    for offset, lengths in codec.find_large_strings(lambda at, n: file.read(start + at, n), size):
+        strings[offset], views = blank_strings(lengths)
+        pieces += [data[end:offset].data, *views]
+        end = offset + int(lengths.sum())
+    pieces.append(data[end:].data)
+    file.read_into(start, pieces)  # a file that has shrunk since it was opened raises
+    return data, strings, pieces
 
 
 def _is_likely_index(start: Array, size: int) -> bool:

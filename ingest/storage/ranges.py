@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, ClassVar, TypeAlias
 import numpy as np
 
 from ingest.errors import DataLossError, InvalidArgumentError
+from ingest.storage.scatter import move_all
 from ingest.storage.urls import StorageOptions, naming_errors, redact
 from ingest.values.dtypes import Array
 
@@ -110,6 +111,21 @@ class LocalRanges(Ranges):
                 blocks.append(block[: self._file.readinto(block.data)])
             self._check(os.fstat(self._file.fileno()))
         return blocks
+
+    def read_into(self, offset: int, targets: Iterable[memoryview]) -> int:
+        """Fill `targets` in turn, and return the bytes read. Threads do not wait for each other."""
+
+        def read_some(views: list[memoryview], done: int) -> int:
+            if hasattr(os, "preadv"):
+                return os.preadv(self._file.fileno(), views, offset + done)
+            with self._lock:
+                self._file.seek(offset + done)
+                return self._file.readinto(views[0])
+
+        with naming_errors(self.url):
+            count = move_all(read_some, targets)
+            self._check(os.fstat(self._file.fileno()))
+        return count
 
     def close(self) -> None:
         self._file.close()

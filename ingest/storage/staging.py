@@ -12,19 +12,17 @@ import stat
 import sys
 import time
 import zlib
-from collections import deque
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any
 
 from ingest.errors import AlreadyExistsError
+from ingest.storage.scatter import move_all
 
 _NAME = re.compile(r"\.ingest-(?P<host>[0-9a-f]{8})-[0-9a-f]{16}\.tmp")
 # Some network filesystems keep locks within a host, so another host's file must also be idle.
 _IDLE_SECONDS = 3600
 _WRITE_BACK_BYTES = 8 << 20
 _BUFFER_BYTES = 1 << 16
-_PIECES_AT_ONCE = 1024
 # Listing a large folder for each of its files would take quadratic time.
 _REST_PER_ENTRY_SECONDS = 1e-4
 _next_sweep: dict[str, float] = {}
@@ -57,23 +55,19 @@ class StagedFile:
             self._flush(views)
 
     def _flush(self, more: Iterable[memoryview] = ()) -> None:
-        views, self._buffer = deque([memoryview(self._buffer), *more]), bytearray()
-        while views:
-            if sys.platform == "win32":
-                count = self._file.write(views[0])
-            else:
-                count = os.writev(self._file.fileno(), list(islice(views, _PIECES_AT_ONCE)))
-            self._size += count
-            while views and count >= len(views[0]):
-                count -= len(views.popleft())
-            if count:
-                views[0] = views[0][count:]
+        views, self._buffer = [memoryview(self._buffer), *more], bytearray()
+        self._size += move_all(self._write_some, views)
         waiting = self._size - self._written_back
         if sys.platform == "linux" and self._sync and waiting >= _WRITE_BACK_BYTES:
             # This starts the disk on the new pages, so that the final sync has little to wait for.
             advice = os.POSIX_FADV_DONTNEED
             os.posix_fadvise(self._file.fileno(), self._written_back, waiting, advice)
             self._written_back = self._size
+
+    def _write_some(self, views: list[memoryview], _: int) -> int:
+        if sys.platform == "win32":
+            return self._file.write(views[0])
+        return os.writev(self._file.fileno(), views)
 
     def prepare(self) -> None:
         self._flush()
@@ -98,6 +92,9 @@ def _mode_to_keep(path: str) -> int | None:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
         return None
+    except NotADirectoryError:
+        cause = "one of its parents is a file, not a directory"
+        raise AlreadyExistsError(f"cannot write {path}: {cause}; choose another name") from None
     if not stat.S_ISREG(mode):
         raise AlreadyExistsError(f"{path} exists and is not a regular file; choose another name")
     return stat.S_IMODE(mode)

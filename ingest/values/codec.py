@@ -13,6 +13,7 @@ import json
 import math
 import re
 import sys
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, get_args
 
 import numpy as np
@@ -41,6 +42,9 @@ _SPECS: dict[str, Any] = {
     for kind in (TensorSpec, RaggedTensorSpec, SparseTensorSpec, NoneTensorSpec, TensorArraySpec)
 }
 _DTYPE_CODE = re.compile(r"[<>|][biufcmMSUV]\d+(\[\w+\])?")
+# Quotes inside JSON strings are escaped, so this matches nothing but a column's own tree.
+_SPANS = re.compile(rb'\["Spans",\["array","\|u1",(\d+),(\d+)\],\["array","<i8",(\d+),(\d+)\]')
+_SEARCHED_BYTES = 4096
 
 
 def encode(value: Any) -> list[bytes | memoryview]:
@@ -51,14 +55,34 @@ def encode(value: Any) -> list[bytes | memoryview]:
     return [len(tree).to_bytes(8, "little"), tree, *encoder.pieces]
 
 
-def decode(data: Array) -> Any:
+def find_large_strings(read: Callable[[int, int], Array], size: int) -> Iterator[tuple[int, Array]]:
+    """The offset and lengths of runs of large strings, in an encoding of `size` bytes.
+
+    `read(offset, count)` may give damaged bytes: the runs are in order and in bounds all the same.
+    """
+    head = read(0, min(size, _SEARCHED_BYTES)).tobytes()
+    area = end = 8 + int.from_bytes(head[:8], "little")
+    for match in _SPANS.finditer(head[:area]):
+        start, total, lengths_start, count = map(int, match.groups())
+        start, lengths_start = area + start, area + lengths_start
+        is_inside = end <= start <= lengths_start - total and lengths_start + 8 * count <= size
+        if is_inside and 0 < LARGE_STRING_BYTES * count <= total:
+            lengths = read(lengths_start, 8 * count).view("<i8")
+            if sum(lengths.tolist()) == total and lengths.min() >= 0:
+                end = start + total
+                yield start, lengths
+
+
+def decode(data: Array, strings: Mapping[int, Spans] | None = None) -> Any:
     """The value encoded in a uint8 array, which its arrays are views of.
 
+    `strings` holds runs of `find_large_strings` that were read apart from `data`, by offset.
     Raises ValueError if `data` is not an encoding.
     """
     size = int.from_bytes(data[:8].tobytes(), "little")
+    made = {offset - 8 - size: spans for offset, spans in (strings or {}).items()}
     try:
-        return _Decoder(data[8 + size :]).value(json.loads(data[8 : 8 + size].tobytes()))
+        return _Decoder(data[8 + size :], made).value(json.loads(data[8 : 8 + size].tobytes()))
     except (TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"malformed encoding: {error}") from error
 
@@ -167,8 +191,8 @@ class _Encoder:
 
 
 class _Decoder:
-    def __init__(self, arrays: Array) -> None:
-        self._arrays = arrays
+    def __init__(self, arrays: Array, strings: Mapping[int, Spans]) -> None:
+        self._arrays, self._strings = arrays, strings
 
     def value(self, tree: Any) -> Any:
         if not isinstance(tree, list):
@@ -177,7 +201,20 @@ class _Decoder:
         if tag in ("array", "scalar"):
             array = self._array(*arguments)
             return array if tag == "array" else array[()]
+        if tag == "Spans":
+            return self._spans(*arguments)
         return _BUILDERS[tag](*map(self.value, arguments))
+
+    def _spans(self, data_tree: Any, *others: Any) -> Spans:
+        data, lengths, places, *names = map(self.value, (data_tree, *others))
+        spans = self._strings.get(data_tree[2]) if len(_checked(data, np.ndarray)) else None
+        if spans is None:
+            spans = Spans.of_packed(data, lengths.astype(np.int64, casting="safe").ravel())
+        if not places.size:
+            return spans
+        table = np.column_stack([spans.table, places.astype(np.int64).reshape(len(spans), 3)])
+        table[:, FILE] = np.array([file_number(name) for name in names])[table[:, FILE]]
+        return Spans(table, spans.owners, spans.whole)
 
     def _array(self, dtype_code: Any, start: int, *shape: int) -> Array:
         is_code = isinstance(dtype_code, str)
@@ -201,17 +238,6 @@ def _checked(value: Any, kind: Any) -> Any:
     if not isinstance(value, kind) or (isinstance(value, np.ndarray) and not value.ndim):
         raise ValueError(f"found a {type(value).__name__} out of place")
     return value
-
-
-def _spans(data: Array, lengths: Array, places: Array, *names: str) -> Spans:
-    spans = Spans.of_packed(
-        _checked(data, np.ndarray), lengths.astype(np.int64, casting="safe").ravel()
-    )
-    if not places.size:
-        return spans
-    table = np.column_stack([spans.table, places.astype(np.int64).reshape(len(spans), 3)])
-    table[:, FILE] = np.array([file_number(name) for name in names])[table[:, FILE]]
-    return Spans(table, spans.owners)
 
 
 def _lists(values: Column, splits: Array, layout: Any) -> Lists:
@@ -275,7 +301,6 @@ _BUILDERS: dict[str, Any] = {
     "Dense": lambda array: Dense(_checked(array, np.ndarray)),
     "Struct": _struct,
     "Lists": _lists,
-    "Spans": _spans,
     "Text": lambda spans: Text(_checked(spans, Spans)),
     "Nullable": _nullable,
     "Objects": lambda *items: Objects(list(items)),

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ingest import kernels
 from ingest.values import structure
 from ingest.values.columns import Column, Dense, Lists, Objects, Struct
 from ingest.values.composite import splits_of
-from ingest.values.spans import Spans
+from ingest.values.dtypes import Array
+from ingest.values.spans import ADDRESS, Spans
 
 LARGE_STRING_BYTES = 16 << 10
+_WRITABLE = 0x200
+_view_at = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
 
 
 def compact(column: Column) -> Column:
@@ -32,6 +39,17 @@ def with_large_strings_made(column: Column) -> Column:
         return Lists(with_large_strings_made(column.values), column.splits, column.layout)
     is_large = isinstance(column, Spans) and column.nbytes >= LARGE_STRING_BYTES * len(column)
     return column.detach() if is_large else column
+
+
+def blank_strings(lengths: Array) -> tuple[Spans, list[memoryview]]:
+    """New `bytes` objects, and a view to fill each through while the column is kept alive."""
+    table, objects = np.column_stack([lengths, lengths]), np.empty(len(lengths), object)
+    addresses = np.empty(len(lengths), np.int64)
+    table[:, ADDRESS] = 0
+    if kernels.spans.make_bytes(table, id(objects), addresses) < len(lengths):
+        raise MemoryError
+    table[:, ADDRESS] = addresses
+    return Spans(table, objects, whole=True), [_view_at(*row, _WRITABLE) for row in table.tolist()]
 
 
 def _column_of(items: Sequence[Any], is_shared: bool) -> Column:

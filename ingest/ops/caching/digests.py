@@ -12,13 +12,15 @@ import enum
 import fractions
 import functools
 import hashlib
+import marshal
+import operator
 import os
 import re
 import sys
 import sysconfig
 import types
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import PurePath
 from typing import Any
 
@@ -42,6 +44,7 @@ _SHOWN_BY_REPR = (
     *(fractions.Fraction, datetime.date, datetime.timedelta, float, int),
 )
 _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
+_GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
 _METHODS = (types.FunctionType, staticmethod, classmethod, property)
 
 
@@ -49,14 +52,17 @@ def digest_text(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
-def digests_of(plan: Node) -> dict[str, str]:
+def digests_of(plan: Node, *, with_data: bool = True) -> dict[str, str]:
     """A digest for each parameter and each value that one reaches, by a path that names it.
 
     The same program gives the same digests in every process.
     """
-    walker = _Walker()
-    walker.enter_plan("", plan)
-    return walker.digests
+    return _Walker(plan, with_data).digests
+
+
+def integers_of(plan: Node) -> dict[str, int]:
+    """The integers among those values, by the same paths."""
+    return _Walker(plan, with_data=False).integers
 
 
 def is_library(value: Any) -> bool:
@@ -80,15 +86,18 @@ def _is_installed(path: str) -> bool:
 class _Walker:
     """Each named part of a value gets its own digest, so that a counter hides no neighbour."""
 
-    def __init__(self) -> None:
+    def __init__(self, plan: Node, with_data: bool) -> None:
         self.digests: dict[str, str] = {}
+        self.integers: dict[str, int] = {}
+        self._with_data = with_data
         self._seen: dict[Any, Any] = {}  # holds the values, so that no id is used twice
         self._depth = 0
+        self._enter_plan("", plan)
 
-    def enter_plan(self, prefix: str, plan: Node) -> str:
+    def _enter_plan(self, prefix: str, plan: Node) -> str:
         for index, node in enumerate(plan.walk()):
             for name, value in node.parameters(tuning=False).items():
-                if value is not None:
+                if value is not None and (self._with_data or not isinstance(value, Column)):
                     self._enter(f"{prefix}{type(node).__name__}#{index}.{name}", value)
         return " ".join(type(node).__name__ for node in plan.walk())
 
@@ -101,6 +110,8 @@ class _Walker:
         if path is None:
             return text
         self.digests[path] = digest_text(text)
+        if isinstance(value, (int, np.integer)):
+            self.integers[path] = int(value)
         return ""
 
     def _text(self, path: str | None, value: Any, names: frozenset[str] = frozenset()) -> str:
@@ -125,7 +136,9 @@ class _Walker:
                 f"{name}={self._enter(path and f'{path}.{name}', part, used)}"
                 for name, part, used in _parts(value, names)
             ]
-            return f"{self._own_text(path, value)}({'' if path else ','.join(parts)})"
+            # Other objects gain attributes as they run, but a new argument is a change.
+            is_listed = not path or isinstance(value, functools.partial)
+            return f"{self._own_text(path, value)}({','.join(parts) if is_listed else ''})"
         finally:
             self._depth -= 1
 
@@ -137,12 +150,11 @@ class _Walker:
         if isinstance(value, (tuple, list, deque)):
             return f"{type(value).__name__} {self._items(list(value))}"
         if isinstance(value, (set, frozenset)):
-            return digest_text(",".join(sorted(self._text(None, item) for item in list(value))))
+            return self._items(self._sorted(value))
         if isinstance(value, dict):  # one that was built from a set has no fixed order
-            keyed = [(self._text(None, key), item) for key, item in list(value.items())]
-            return self._items(
-                [part for pair in sorted(keyed, key=lambda p: p[0]) for part in pair]
-            )
+            pairs = dict(value.items())
+            keys = self._sorted(pairs)
+            return self._items(keys) + self._items(list(map(pairs.get, keys)))
         if isinstance(value, RaggedTensor):
             return self._items([value.values, value.row_splits])
         if isinstance(value, SparseTensor):
@@ -170,14 +182,23 @@ class _Walker:
         except TypeError:  # not data
             return self._items(slab.rows())
 
+    def _sorted(self, keys: Collection[Any]) -> list[Any]:
+        if set(map(type, keys)) in ({str}, {bytes}, {int}):
+            return sorted(keys)
+        return sorted(keys, key=lambda key: self._text(None, key))
+
     def _items(self, items: list[Any]) -> str:
+        # A vocabulary can have millions of entries. Version 2 does not depend on object identity.
+        is_flat = set(map(type, items)) <= {*_PLAIN, str, bytes}
+        if is_flat and b"://" not in (dumped := marshal.dumps(items, 2)):
+            return f"{len(dumped)} {crc32c(dumped)}"
         return digest_text(",".join([self._text(None, item) for item in items]))
 
     def _own_text(self, path: str | None, value: Any) -> str:
         if isinstance(value, (Planned, Node)):
             plan = value._plan if isinstance(value, Planned) else value
             if path:
-                return self.enter_plan(f"{path}.", plan)
+                return self._enter_plan(f"{path}.", plan)
             return self._items([node.parameters(tuning=False) for node in plan.walk()])
         if isinstance(value, types.FunctionType):
             return self._text(None, value.__code__)
@@ -219,7 +240,7 @@ def _attributes(value: Any, names: frozenset[str]) -> dict[str, Any]:
     if isinstance(value, type):
         return _class_attributes(value)
     if isinstance(value, functools.partial):
-        return {"func": value.func, "args": value.args, "keywords": value.keywords}
+        return {"func#": value.func, **_named(value.args), **value.keywords}
     if isinstance(value, (types.MethodType, staticmethod, classmethod)):
         return {"func": value.__func__, "self": getattr(value, "__self__", None)}
     if isinstance(value, types.BuiltinFunctionType):
@@ -228,10 +249,15 @@ def _attributes(value: Any, names: frozenset[str]) -> dict[str, Any]:
         return {"get": value.fget}
     if dataclasses.is_dataclass(kind) or isinstance(value, _NAMESPACES) or not is_library(kind):
         return {"__class__": kind, **_state(value)}
-    if kind.__module__.startswith("ingest.") and kind.__reduce__ is not object.__reduce__:
-        return {"arguments": value.__reduce__()[1]}
+    is_ours = kind.__module__.startswith("ingest.") and kind.__reduce__ is not object.__reduce__
+    if is_ours or isinstance(value, _GETTERS):
+        return {"arguments": value.__reduce__()[:2]}
     wrapped = {name: _state(value).get(name) for name in ("__wrapped__", "pyfunc")}
     return {name: inner for name, inner in wrapped.items() if inner is not None}
+
+
+def _named(arguments: tuple[Any, ...]) -> dict[str, Any]:
+    return {f"argument#{index}": value for index, value in enumerate(arguments)}
 
 
 def _state(value: Any) -> dict[str, Any]:
@@ -271,13 +297,15 @@ def _global_names(code: types.CodeType) -> list[str]:
 
 
 def _captured(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
-    yield "defaults", (function.__defaults__, function.__kwdefaults__)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+    code, defaults = function.__code__, function.__defaults__ or ()
+    yield from zip(reversed(code.co_varnames[: code.co_argcount]), reversed(defaults), strict=False)
+    yield from (function.__kwdefaults__ or {}).items()
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         try:
             contents = cell.cell_contents
         except ValueError:  # not assigned yet
             continue
         yield name, contents
-    for name in [] if is_library(function) else _global_names(function.__code__):
+    for name in [] if is_library(function) else _global_names(code):
         if name in function.__globals__:
             yield name, function.__globals__[name]

@@ -35,8 +35,15 @@ class Cache(Unary):
         return isinstance(self.store, FileStore)
 
     def spec(self, learn: Learn) -> Any:
+        def learn_from_input(node: Node) -> Any:
+            recorder = self.store.recorder(Context())
+            spec = learn(node)
+            if recorder:
+                recorder.note_side_effects()
+            return spec
+
         cache = self._file()
-        return self.input.spec(learn) if cache is None else _spec_in(cache, self, learn)
+        return self.input.spec(learn_from_input) if cache is None else _spec_in(cache, self, learn)
 
     def cardinality(self) -> int:
         cache = self._file()
@@ -66,13 +73,13 @@ class Cache(Unary):
             place = Place(0, store.promised or self._lineage(context))
         elif self._is_outdated(place.lineage, found.lineage if found else None):
             raise cannot_resume("it has been removed or replaced, and its input has changed")
-        draft = None
+        draft, recorder = None, store.recorder(context)
         if place.upstream is None or (place.is_whole and not place.rows):
             place = Place(place.rows, place.lineage._replace(run=secrets.token_hex(8), origin=""))
             if found is None and not context.probing:
-                draft = store.draft(context, place.lineage)
+                draft = store.draft(context, place.lineage, recorder)
         node = bind_epochs(self.input, place.lineage.draws, context)
-        return Filling(store, node, context, place, draft)
+        return Filling(store, node, context, place, draft, recorder)
 
     def _lineage(self, context: Context) -> Lineage:
         streams = filter(None, map(stream_of, self.input.walk()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import abstractmethod
+from collections import Counter
 from typing import Any
 
 from ingest.engine.context import Context
@@ -11,7 +12,7 @@ from ingest.engine.describe import explain, fingerprint
 from ingest.engine.node import Node
 from ingest.errors import FailedPreconditionError, NotFoundError
 from ingest.formats.cache_file import Contents, Origin
-from ingest.ops.caching.digests import digest_text, digests_of, is_library
+from ingest.ops.caching.digests import digest_text, digests_of, integers_of, is_library
 from ingest.ops.files import ListFiles, ReadFile
 from ingest.ops.functions import Map
 from ingest.ops.selecting import Shard
@@ -21,6 +22,9 @@ from ingest.storage.transfers import Transfers
 from ingest.storage.urls import StorageOptions, is_local, redact
 
 _MISSING = "missing"
+# The name and digest of each value that a pass in this process left changed, such as a table that
+# is loaded at its first use. A process that is served from caches never gets to these values.
+_side_effects: set[tuple[str, str]] = set()
 
 
 class FileSource(Node):
@@ -40,6 +44,7 @@ class OriginRecorder:
         self._opened: list[str] = []
         self._own_nodes, self._options = set(plan.walk()), _options_of(plan, inherited)
         self._listings: dict[Any, ListFiles] = {}
+        self._shards: set[tuple[int, int]] = set()
 
     def watch(self, node: Node, context: Context) -> None:
         """Stamp a file before it is read, so that a change during the pass shows afterwards."""
@@ -53,21 +58,44 @@ class OriginRecorder:
             can_revisit = all(self._can_revisit(url, options) for url in node.patterns)
             if can_revisit and any(map(is_pattern, node.patterns)):
                 self._listings[node.patterns, node.merged] = node
+        elif isinstance(node, Shard):
+            self._shards.add((node.num_shards, node.index))
 
     def _can_revisit(self, url: str, options: StorageOptions) -> bool:
         """No credential is stored, so a later look must do with those that the plan shows."""
         return redact(url) == url and (is_local(url) or options == self._options)
 
+    def note_side_effects(self, *, with_data: bool = False) -> dict[str, str]:
+        """Remember which values have changed since the pass began. Returns the digests now."""
+        after = digests_of(self._plan, with_data=with_data)
+        changed = (path for path in after if self._digests.get(path) not in (None, after[path]))
+        _side_effects.update((_last_name(path), after[path]) for path in changed)
+        return after
+
+    def _captured_shards(self) -> list[Any]:
+        """For a shard that a function took, each captured number that may have been its index."""
+        inner = self._shards - set(map(tuple, _shards(self._plan)))
+        counts = Counter(count for count, _ in inner)  # a function that takes several is no worker
+        return [
+            [path, count, index]
+            for count, index in sorted(inner)
+            if counts[count] == 1
+            for path, value in integers_of(self._plan).items()
+            if value == index
+        ]
+
     def finish(self) -> Origin:
-        after = digests_of(self._plan)
+        after = self.note_side_effects(with_data=True)
+        steady = {
+            path: digest
+            for path, digest in self._digests.items()
+            if after.get(path) == digest and (_last_name(path), digest) not in _side_effects
+        }
         listed = _listed_files(self._plan, self._inherited)
         return Origin(
             pipeline=explain(self._plan),
             shards=_shards(self._plan),
-            digests={
-                path: digest if after.get(path) == digest else None
-                for path, digest in self._digests.items()
-            },
+            digests={path: steady.get(path) for path in self._digests},
             listed_count=len(listed),
             listed_digest=_digest_files(listed, self._stamps),
             opened_files={
@@ -76,7 +104,12 @@ class OriginRecorder:
             opened_patterns=sorted(
                 (*key, _digest_names(node, self._options)) for key, node in self._listings.items()
             ),
+            captured_shards=[shard for shard in self._captured_shards() if shard[0] in steady],
         )
+
+
+def _last_name(path: str) -> str:
+    return path.rpartition(".")[2]
 
 
 def check_shard(name: str, origin: Origin, plan: Node) -> None:
@@ -87,6 +120,13 @@ def check_shard(name: str, origin: Origin, plan: Node) -> None:
             f"{name} holds the elements of {shown[0]}, but this pipeline has {shown[1]}; "
             "put the shard's index in the cache's name"
         )
+    integers = integers_of(plan) if origin.captured_shards else {}
+    for path, count, index in origin.captured_shards:
+        if (now := integers.get(path, index)) != index and 0 <= now < count:
+            raise FailedPreconditionError(
+                f"{name} holds the elements of shard({count}, {index}), but {path} is now {now}; "
+                "if that is the shard's index, put it in the cache's name, or else remove the file"
+            )
 
 
 def visible_change(contents: Contents, plan: Node) -> str | None:

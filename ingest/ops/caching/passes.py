@@ -18,12 +18,13 @@ from ingest.engine.node import Node, Reader
 from ingest.engine.threads import Workers, result_of
 from ingest.errors import FailedPreconditionError
 from ingest.formats.cache_file import Lineage
+from ingest.ops.caching.origin import OriginRecorder
 from ingest.ops.caching.stores import DamageList, Draft, Finished, Store
 from ingest.values.columns import Column, Objects, concat
 from ingest.values.compact import compact, with_large_strings_made
 
 _BLOCK_BYTES = 4 << 20
-_WRITES_AHEAD = 2
+_WRITES_AHEAD = 3
 _BLOCK_ROWS = 1 << 18
 _MAX_PARTS = 1024
 
@@ -108,13 +109,13 @@ class Serving(Reader):
 
 
 class _Gatherer:
-    """Cuts and joins chunks into blocks, which a thread adds to a draft."""
+    """Cuts and joins chunks into blocks, which threads add to a draft."""
 
     def __init__(self, draft: Draft, block_bytes: int) -> None:
         self.draft, self._block_bytes = draft, block_bytes
         self._parts: list[Column] = []
         self._bytes = 0
-        self._writer = Workers(1)
+        self._writer = Workers(2)  # one packs a block while the other writes the last
         self._writes: deque[Future[None]] = deque()
 
     def add(self, chunk: Column) -> Column:
@@ -143,10 +144,14 @@ class _Gatherer:
 
     def _write(self, *parts: Column) -> None:
         self._wait(_WRITES_AHEAD - 1)
-        self._writes.append(self._writer.submit(self._add_block, parts))
+        previous = self._writes[-1] if self._writes else None
+        self._writes.append(self._writer.submit(self._add_block, parts, previous))
 
-    def _add_block(self, parts: Sequence[Column]) -> None:
-        self.draft.add(compact(concat(parts)))
+    def _add_block(self, parts: Sequence[Column], previous: Future[None] | None = None) -> None:
+        add = self.draft.pack(compact(concat(parts)))
+        if previous:
+            previous.result()
+        add()
 
     def _wait(self, unfinished: int) -> None:
         while len(self._writes) > unfinished:
@@ -171,8 +176,15 @@ class Filling(Reader):
     """
 
     def __init__(
-        self, store: Store, node: Node, context: Context, place: Place, draft: Draft | None
+        self,
+        store: Store,
+        node: Node,
+        context: Context,
+        place: Place,
+        draft: Draft | None,
+        recorder: OriginRecorder | None,
     ) -> None:
+        self._recorder = recorder
         self._store, self._context, self._start = store, context, place
         self._rows = place.rows if place.upstream else 0
         self._is_whole = place.is_whole
@@ -183,7 +195,9 @@ class Filling(Reader):
         self._ahead = replace(
             context.ahead(),
             pass_index=place.lineage.pass_index,
-            watchers=(*context.watchers, draft.watch) if draft else context.watchers,
+            watchers=(*context.watchers, recorder.watch)
+            if draft and recorder
+            else context.watchers,
         )
         self._source = Cursor(node, self._ahead, place.upstream)
 
@@ -223,6 +237,9 @@ class Filling(Reader):
             self._abandon()
             raise
         finally:
+            if self._recorder:  # functions set themselves up at their first call
+                self._recorder.note_side_effects()
+                self._recorder = None
             actions = self._ahead.scope.take_held()
             self._damage += [(self._rows, a.damage) for a in actions if isinstance(a, Report)]
             self._context.on_delivery(*actions)
@@ -282,7 +299,7 @@ def _waiting(context: Context) -> MutableMapping[str, _Publication]:
 def unpublished(context: Context, store: Store) -> Finished | None:
     """The cache that this iterator has filled while reading ahead, and now wants again."""
     publication = _waiting(context).get(store.key)
-    return publication.draft.preview() if publication else None
+    return publication.draft.preview(store, context) if publication else None
 
 
 def cannot_resume(reason: str) -> Exception:

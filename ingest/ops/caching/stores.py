@@ -9,24 +9,25 @@ import warnings
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Protocol
 
-from ingest.engine.context import Context
+from ingest.engine.context import Action, Context
 from ingest.engine.describe import fingerprint
 from ingest.engine.node import Node
 from ingest.engine.probing import known_spec
 from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
-from ingest.formats.cache_file import CacheFile, CacheWriter, Contents, Lineage
+from ingest.formats.cache_file import CacheFile, CacheWriter, Contents, Lineage, PackedBlock
 from ingest.formats.damage import Damage
 from ingest.ops.caching import origin
 from ingest.ops.caching.digests import digest_text
 from ingest.storage.atomic import AtomicFile
 from ingest.storage.staging import remove_abandoned
-from ingest.storage.urls import StorageOptions, filesystem, is_local, naming_errors
+from ingest.storage.urls import StorageOptions, filesystem, is_local, naming_errors, redact
 from ingest.values.columns import Column
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array
 from ingest.values.specs import spec_of, without_sizes
 
 NAME_IN_DIRECTORY = "elements.cache"
+_KEPT_BYTES = 16 << 20
 DamageList = list[tuple[int, Damage]]
 
 
@@ -56,25 +57,23 @@ class Finished(NamedTuple):
 class Draft(ABC):
     """A cache that is being filled, and that nobody else can see."""
 
-    # Whether `add` keeps the block, rather than being done with it on return.
+    # Whether the draft keeps the blocks themselves, rather than a copy of their bytes.
     keeps_blocks = False
 
     @abstractmethod
-    def add(self, block: Column) -> None: ...
+    def pack(self, block: Column) -> Action:
+        """Get a block ready, on any thread. The action adds it, so those must run in order."""
 
     @abstractmethod
     def finish(self, damage: DamageList) -> None: ...
 
     @abstractmethod
-    def preview(self) -> Finished | None:
-        """After `finish`, the cache. None if it has had to be published to be read."""
+    def preview(self, store: Any, context: Context) -> Finished | None:
+        """After `finish`, the cache, if `store` would serve it once it is published."""
 
     @abstractmethod
     def publish(self) -> None:
         """Become the cache, unless another draft has."""
-
-    def watch(self, node: Node, context: Context) -> None:  # noqa: B027
-        """Called with each node that the filling pass opens."""
 
     def discard(self) -> None:  # noqa: B027
         """Give up what was added."""
@@ -104,7 +103,11 @@ class Store(ABC):
         """The cache, if there is one to serve."""
 
     @abstractmethod
-    def draft(self, context: Context, lineage: Lineage) -> Draft: ...
+    def draft(self, context: Context, lineage: Lineage, recorder: Any) -> Draft: ...
+
+    def recorder(self, context: Context) -> origin.OriginRecorder | None:
+        """What watches a pass over the input, if the cache keeps track of its origin."""
+        return None
 
     def condemn(self, lineage: Lineage) -> bool:
         """Whether a cache that has proved damaged will be replaced."""
@@ -129,7 +132,7 @@ class MemoryStore(Store):
     def find(self, context: Context, *, from_start: bool) -> Finished | None:
         return self.finished
 
-    def draft(self, context: Context, lineage: Lineage) -> Draft:
+    def draft(self, context: Context, lineage: Lineage, recorder: None) -> Draft:
         return _MemoryDraft(self, lineage)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -145,13 +148,13 @@ class _MemoryDraft(Draft):
         self._store, self._lineage = store, lineage
         self._blocks: list[Column] = []
 
-    def add(self, block: Column) -> None:
-        self._blocks.append(block.shared())
+    def pack(self, block: Column) -> Action:
+        return functools.partial(self._blocks.append, block.shared())
 
     def finish(self, damage: DamageList) -> None:
         self._finished = Finished(_HeldBlocks(self._blocks), self._lineage, damage)
 
-    def preview(self) -> Finished:
+    def preview(self, store: MemoryStore, context: Context) -> Finished:
         return self._finished
 
     def publish(self) -> None:
@@ -215,27 +218,27 @@ class FileStore(Store):
             raise
         is_usable = False
         try:
-            is_usable = self._is_usable(cache, context)
+            is_usable = self.would_serve(cache.name, cache.contents, context)
         finally:
             if not is_usable:
                 cache.close()
         return cache if is_usable else None
 
-    def _is_usable(self, cache: CacheFile, context: Context) -> bool:
-        contents, run = cache.contents, cache.contents.lineage.run
-        origin.check_shard(cache.name, contents.origin, self.plan)
+    def would_serve(self, name: str, contents: Contents, context: Context) -> bool:
+        run = contents.lineage.run
+        origin.check_shard(name, contents.origin, self.plan)
         change = origin.visible_change(contents, self.plan)
         if self.on_stale == "keep":
             if change and self._warned_of != run:
                 self._warned_of = run
                 advice = "remove the file, or pass on_stale='rebuild'"
-                message = f"serving {cache.name} although {change}; to refill it, {advice}"
+                message = f"serving {name} although {change}; to refill it, {advice}"
                 warnings.warn(message, StaleCacheWarning, stacklevel=1)
             return True
         change = change or origin.hidden_change(contents.origin, self.plan, context.storage_options)
         if change and self.on_stale == "error":
             raise FailedPreconditionError(
-                f"the cache {cache.name} is stale: {change}; remove it, or pass on_stale='rebuild'"
+                f"the cache {name} is stale: {change}; remove it, or pass on_stale='rebuild'"
             )
         if change:
             self.stale_run = run
@@ -271,8 +274,11 @@ class FileStore(Store):
             self._condemned = lineage.run
         return self.on_stale == "rebuild"
 
-    def draft(self, context: Context, lineage: Lineage) -> Draft:
-        return _FileDraft(self, context.storage_options, lineage)
+    def draft(self, context: Context, lineage: Lineage, recorder: origin.OriginRecorder) -> Draft:
+        return _FileDraft(self, context.storage_options, lineage, recorder)
+
+    def recorder(self, context: Context) -> origin.OriginRecorder:
+        return origin.OriginRecorder(self.plan, context.storage_options)
 
     def is_taken(self, context: Context) -> bool:
         """Whether a draft must give way to what has appeared under the name."""
@@ -294,24 +300,48 @@ class SavedStore(FileStore):
             return
 
 
+class _FirstBlocks(_HeldBlocks):
+    """An upload cannot be read until it is published, so reading ahead is served from its start."""
+
+    def __init__(self, blocks: list[Column], splits: Array, publish: Action) -> None:
+        self._blocks, self.splits, self._publish = blocks, splits, publish
+
+    def block(self, number: int) -> Column:
+        if number < len(self._blocks):
+            return self._blocks[number]
+        self._publish()
+        raise NotFoundError("the cache has been published")  # so the pass goes on in the file
+
+
 class _FileDraft(Draft):
-    def __init__(self, store: FileStore, inherited: StorageOptions, lineage: Lineage) -> None:
+    def __init__(
+        self,
+        store: FileStore,
+        inherited: StorageOptions,
+        lineage: Lineage,
+        recorder: origin.OriginRecorder,
+    ) -> None:
         self._store, self._inherited, self._lineage = store, inherited, lineage
-        self._recorder = origin.OriginRecorder(store.plan, inherited)
+        self._recorder = recorder
         options = store.options or inherited
         self._file = AtomicFile(locate(store.url, options), options, sync=store.is_only_copy)
         self._writer = CacheWriter(self._file, store.compress)
         self._first_spec: Any = None
         self._publishing = threading.Lock()
+        self._first_blocks: list[Column] = []
+        self._room = 0 if self._file.staged_path else _KEPT_BYTES
 
-    def watch(self, node: Node, context: Context) -> None:
-        self._recorder.watch(node, context)
-
-    def add(self, block: Column) -> None:
+    def pack(self, block: Column) -> Action:
         try:
-            self._writer.add(block)
+            return functools.partial(self._add, block, self._writer.pack(block))
         except TypeError as error:
             raise TypeError(f"{error}; a cache in memory can hold any object") from None
+
+    def _add(self, block: Column, packed: PackedBlock) -> None:
+        self._writer.add(packed)
+        self._room -= packed.plain_bytes
+        if self._room >= 0:
+            self._first_blocks.append(block.detach().shared())
         if self._first_spec is None:
             self._first_spec = without_sizes(spec_of(block.slice(0, 1).rows()[0]))
 
@@ -321,12 +351,16 @@ class _FileDraft(Draft):
         made_from = self._recorder.finish()
         digest = digest_text(repr(made_from._replace(pipeline="")))
         lineage = self._lineage._replace(origin=digest)
-        self._writer.finish(Contents(lineage, made_from, spec, damage))
+        self._contents = Contents(lineage, made_from, spec, damage)
+        self._writer.finish(self._contents)
 
-    def preview(self) -> Finished | None:
-        if self._file.staged_path is None:
-            self.publish()
+    def preview(self, store: FileStore, context: Context) -> Finished | None:
+        contents, name = self._contents, redact(self._file.url)
+        if not (self._file.is_open and store.would_serve(name, contents, context)):
             return None
+        if self._file.staged_path is None:
+            blocks = _FirstBlocks(self._first_blocks, self._writer.splits, self.publish)
+            return Finished(blocks, contents.lineage, contents.damage)
         try:
             return finished_of(CacheFile(self._file.staged_path))
         except NotFoundError:  # published meanwhile
