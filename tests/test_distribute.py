@@ -173,6 +173,15 @@ def test_filters_are_named():
     assert plain(endless.take(2)) == [[3], [3]]
 
 
+def test_skipped_damage_is_named(at):
+    def build():
+        return ids(read(at.plain, on_corrupt="skip")).batch(50)
+
+    with pytest.raises(ingest.FailedPreconditionError, match="on_corrupt"):
+        shares(build, 2)
+    assert flat(shares(build, 2, remainder="drop")) == list(range(TOTAL - 1))
+
+
 def test_batches_that_are_dealt_whole_must_divide():
     assert shares(lambda: Dataset.range(99).batch(2).take(2), 2) == [[[0, 1]], [[2, 3]]]
     with pytest.raises(ingest.FailedPreconditionError, match="1 or 2 steps"):

@@ -42,7 +42,8 @@ class Training(DatasetBase):
     def global_shuffle(self, seed: int | None = None) -> Dataset:
         """A uniform permutation of all the elements, new in each epoch, with no buffer.
 
-        Elements are fetched by number from record files, data in memory or a cache.
+        It works on TFRecord and text files, data in memory and a cache, also after `parse`, `map`
+        and `filter`. Files are indexed at the first use.
         """
         if shares_in(self._plan):
             raise InvalidArgumentError("call global_shuffle before distribute, not after it")

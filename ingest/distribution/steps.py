@@ -13,6 +13,7 @@ from ingest.engine.damage import keep_fatal
 from ingest.engine.node import INFINITE, TUNING, UNKNOWN, UNLIMITED, Node, Reader, Unary
 from ingest.errors import FailedPreconditionError
 from ingest.ops.batching import Batch
+from ingest.ops.files import ReadFile, ReadFiles
 from ingest.ops.unbatching import Unbatch
 from ingest.values.columns import Column
 
@@ -123,14 +124,15 @@ def _uncountable(rows: Node, context: Context) -> str:
         return node if (first := next(below, None)) is None else culprit(first)
 
     node = culprit(rows)
-    name = "a reader that skips damage" if not node.inputs and hasattr(node, "format") else None
+    skips = isinstance(node, (ReadFile, ReadFiles)) and node.format.skips_damage()
+    name = 'a reader with on_corrupt="skip"' if skips else type(node).__name__
     advice = (
         'call distribute after it, with remainder="pad" or "drop"'
         if shares_in(node)
         else _PAD_OR_DROP
     )
     return (
-        f"the number of elements from {name or type(node).__name__} is not known in advance, so "
+        f"the number of elements from {name} is not known in advance, so "
         f"the ranks could take different numbers of steps; {advice} (every rank then runs the "
         "pipeline up to there), or repeat() without end and count the steps yourself"
     )
@@ -149,6 +151,10 @@ class EvenBatches(Unary):
 
 class _EvenReader(Reader):
     """`_rows` and `_steps` are what is still to come, and `_held` is the batch's own state."""
+
+    _held: Column | None
+    _rows: int
+    _steps: int
 
     def __init__(self, node: EvenBatches, context: Context, state: Any) -> None:
         position, self._held, self._rows, self._steps = state or (None, None, node.rows, node.steps)
