@@ -10,9 +10,10 @@ import time
 import tracemalloc
 import weakref
 
+import cloudpickle
 import numpy as np
 import pytest
-from support import FIXTURES, ROOT, plain, python, write_records
+from support import FIXTURES, ROOT, example, plain, python, write_records
 
 import ingest
 from ingest import Dataset
@@ -344,3 +345,36 @@ def test_a_batch_of_one_ragged_element_is_a_copy():
     for _ in range(3):
         (batch,) = batches
         assert add_in_place(batch.flat_values).tolist() == [1000, 1001, 1002]
+
+
+def test_a_batch_of_labels_holds_no_batch_of_large_records(tmp_path):
+    path = write_records(tmp_path / "a", [example(label=[1], image=[bytes(100_000)])] * 100)
+    labels = ingest.TFRecordDataset(path).repeat(20).parse({"label": ingest.RaggedFeature("int64")})
+    assert peak_megabytes(labels.batch(2000)) < 120  # of 200
+
+
+def test_a_pickled_window_holds_its_records(tmp_path):
+    records = ingest.TFRecordDataset(write_records(tmp_path / "a", [b"first", b"second"]))
+    (tmp_path / "window").write_bytes(cloudpickle.dumps(next(iter(records.window(2)))))
+    program = "import pickle; print(list(pickle.load(open('window', 'rb'))))"
+    assert python("-c", program, cwd=tmp_path).stdout == "[b'first', b'second']\n"
+
+
+def test_closing_waits_for_one_stuck_thread_only(monkeypatch):
+    free, joined, join = threading.Event(), [], threading.Thread.join
+    stuck = threading.Semaphore(0)
+
+    def stall(x):
+        if x:
+            stuck.release()
+            free.wait(30)
+        return x
+
+    inner = Dataset.range(2).map(stall).prefetch(1)
+    iterator = iter(Dataset.range(8).interleave(lambda _: inner, 8).take(8))
+    assert [next(iterator) for _ in range(8)] == [0] * 8
+    assert all(stuck.acquire(timeout=10) for _ in range(8))
+    monkeypatch.setattr(threading.Thread, "join", lambda *given: joined.append(join(*given)))
+    iterator.close()
+    free.set()
+    assert len(joined) < 8

@@ -37,11 +37,22 @@ def _start(target: Callable[[], None]) -> threading.Thread:
     return thread
 
 
+class _Patience(threading.local):
+    # A pipeline may hold many stuck threads. After one, the others are not waited for.
+    lost_until = 0.0
+
+
+_patience = _Patience()
+
+
 def _join(threads: Iterable[threading.Thread]) -> None:
     deadline = time.monotonic() + _JOIN_SECONDS
     for thread in threads:
-        if thread is not threading.current_thread():  # the collector can close from any thread
+        is_own = thread is threading.current_thread()  # the collector can close from any thread
+        if not is_own and time.monotonic() >= _patience.lost_until:
             thread.join(max(0, deadline - time.monotonic()))
+            if thread.is_alive():
+                _patience.lost_until = time.monotonic() + _JOIN_SECONDS
 
 
 class Workers:
@@ -157,6 +168,8 @@ class ReadAhead(Reader):
         except BaseException as error:
             result = error
         rows, size = (len(result), result.nbytes) if isinstance(result, Column) else (0, 0)
+        if isinstance(result, Column) and len(self._waiting) > 4 and size < 1 << 18:
+            result = result.detach()  # a few rows would keep a whole block alive
         return _Item(result, self._source.position(), self._ahead.scope.take_held(), rows, size)
 
     def _should_read(self) -> bool:

@@ -107,7 +107,8 @@ class Transform(Reader):
 
     def _queue_tasks(self, demand: int) -> None:
         while len(self._tasks) < self._window and (wanted := demand - self._queued_rows) > 0:
-            count = self._source.fill(min(self._align, wanted), wanted)
+            most_bytes = 2 * self._context.settings.chunk_bytes  # large rows go unaligned
+            count = self._source.fill(min(self._align, wanted), wanted, most_bytes)
             if not count:
                 break
             count = min(count, max(self._max_rows, self._align))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +24,10 @@ _NO_ADDRESSES = np.empty(0, np.int64)
 _file_names: list[str] = []
 _file_numbers: dict[str, int] = {}
 _naming = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_naming.acquire, after_in_parent=_naming.release, after_in_child=_naming.release
+    )
 
 
 def file_number(name: str) -> int:
@@ -79,6 +84,9 @@ class Spans(Column):
         table[:, LENGTH] = np.fromiter(map(len, strings), np.int64, len(owners))
         kernels.spans.point_at_bytes(table, id(owners))
         return cls(table, owners, whole=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spans.of_bytes, (self.rows(),)  # addresses mean nothing in a copy
 
     def __len__(self) -> int:
         return len(self.table)
