@@ -53,7 +53,7 @@ PIPELINES: dict[str, Callable[[], Dataset]] = {
         ratings(Dataset.list_files(SHARDS, seed=0).interleave(ingest.TFRecordDataset, 2))
         .shuffle(20, seed=0)
         .batch(4)
-        .distribute(3, 0)
+        .distribute(3, 2)
     ),
 }
 

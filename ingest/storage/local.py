@@ -15,6 +15,8 @@ from ingest.storage.ledger import UNTRACKED, Ledger, Seen
 _ALWAYS_COMPARED = 4 << 20
 # Further on, only the start of each stripe is checksummed: all of it would slow reading by a fifth.
 _STRIPE, _SAMPLE = 1 << 17, 1 << 12
+# A file that is opened further in than this is known by its times: sampling would be slow.
+_MOST_CAUGHT_UP = 256 << 20
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
@@ -77,21 +79,27 @@ class LocalStream:
             self._compare(earlier, self.size)
         if known and (earlier or is_same):
             self._seen = known._replace(stamp=self._seen.stamp)
-        if self._offset > self._seen.checked:
-            self._seen = self._seen._replace(checked=UNTRACKED)
+        stamp, size, checked, crc = self._seen
+        if self._offset > checked:
+            if self.is_regular and checked >= 0 and self._offset <= min(size, _MOST_CAUGHT_UP):
+                crc = self._checksum(checked, self._offset, crc)
+                self._seen = Seen(stamp, size, self._offset, crc)
+            else:
+                self._seen = self._seen._replace(checked=UNTRACKED)
         self._ledger.seen[self._path] = self._seen
 
     def _compare(self, earlier: Seen, size: int) -> None:
         if size != earlier.size or earlier.checked == UNTRACKED:
             raise changed(self._path)
-        if earlier.checked:
-            crc = 0
-            for first, last in _covered(0, earlier.checked):
-                self._file.seek(first)
-                crc = crc32c(self._file.read(last - first), crc)
-            if crc != earlier.crc:
-                raise changed(self._path)
-            self._file.seek(self._offset)
+        if earlier.checked and self._checksum(0, earlier.checked, 0) != earlier.crc:
+            raise changed(self._path)
+
+    def _checksum(self, start: int, stop: int, crc: int) -> int:
+        for first, last in _covered(start, stop):
+            self._file.seek(first)
+            crc = crc32c(self._file.read(last - first), crc)
+        self._file.seek(self._offset)
+        return crc
 
     def readinto(self, target: memoryview, /) -> int:
         if not (self.is_regular and self.size):  # files in /proc claim to be empty
