@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ingest.dataset.base import DatasetBase, check_callable, dataset_of
+from ingest.dataset.base import DatasetBase, dataset_of
+from ingest.dataset.binding import bound_function
 from ingest.dataset.combining import as_weights
 from ingest.engine.node import check_count
 from ingest.engine.probing import known_spec
@@ -59,12 +60,12 @@ class Grouping(DatasetBase):
         if (window_size is None) == (window_size_func is None):
             raise InvalidArgumentError("give either window_size or window_size_func")
         if window_size is None:
-            size = check_callable("window_size_func", window_size_func)
+            size = bound_function("window_size_func", window_size_func)
         else:
             size = check_count("window_size", window_size)
-        keyed = KeyBy(self._plan, check_callable("key_func", key_func))
+        keyed = KeyBy(self._plan, bound_function("key_func", key_func))
         windows = GroupByKey(keyed, size, known_spec(self._plan), dataset_of)
-        return dataset_of(FlatMap(windows, check_callable("reduce_func", reduce_func)))
+        return dataset_of(FlatMap(windows, bound_function("reduce_func", reduce_func)))
 
     def bucket_by_sequence_length(
         self,
@@ -97,7 +98,7 @@ class Grouping(DatasetBase):
             padding = Padding(padded_shapes, padding_values).checked(specs)
             if pad_to_bucket_boundary and padded_shapes is None and specs is not None:
                 padding = Padding(self.output_shapes, padding_values)
-        keyed = KeyBy(self._plan, check_callable("element_length_func", element_length_func))
+        keyed = KeyBy(self._plan, bound_function("element_length_func", element_length_func))
         flags = bool(pad_to_bucket_boundary), bool(drop_remainder)
         return dataset_of(Buckets(keyed, boundaries, sizes, padding, *flags))
 
@@ -117,6 +118,6 @@ class Grouping(DatasetBase):
         initial = (
             None if initial_dist is None else as_weights("initial_dist", initial_dist, len(target))
         )
-        keyed = KeyBy(self._plan, check_callable("class_func", class_func), len(target))
+        keyed = KeyBy(self._plan, bound_function("class_func", class_func), len(target))
         words = Random(RandomStream.of(seed, reshuffle=seed is None))
         return dataset_of(Resample(Zip((keyed, words), (0, 1)), target, initial))

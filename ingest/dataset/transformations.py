@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from ingest.dataset.base import DatasetBase, check_callable, dataset_of
+from ingest.dataset.binding import bound_function
 from ingest.dataset.options import Options
 from ingest.engine.context import AUTOTUNE
 from ingest.engine.node import INFINITE, UNKNOWN, check_count, plan_of
@@ -49,7 +50,7 @@ class Transformations(DatasetBase):
         instead (by default, one for each core), and sends each a copy of the function.
         """
         calls = check_count("num_parallel_calls", num_parallel_calls, also=(None, AUTOTUNE))
-        check_callable("map_func", map_func)
+        map_func = bound_function("map_func", map_func)
         if executor == "process":
             return dataset_of(Map(self._plan, map_func, calls or AUTOTUNE, executor))
         if executor != "thread":
@@ -58,18 +59,18 @@ class Transformations(DatasetBase):
 
     def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
         """Map each element to a dataset, and give the elements of one after another."""
-        return dataset_of(FlatMap(self._plan, check_callable("map_func", map_func)))
+        return dataset_of(FlatMap(self._plan, bound_function("map_func", map_func)))
 
     def scan(
         self, initial_state: Any, scan_func: Callable[[Any, Any], Any], name: str | None = None
     ) -> Dataset:
         """The outputs of `scan_func(state, element)`, which returns `(next state, output)`."""
         state = map_structure(source_value, initial_state)
-        return dataset_of(Scan(self._plan, state, check_callable("scan_func", scan_func)))
+        return dataset_of(Scan(self._plan, state, bound_function("scan_func", scan_func)))
 
     def take_while(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements before the first for which `predicate` returns False."""
-        return dataset_of(TakeWhile(self._plan, check_callable("predicate", predicate)))
+        return dataset_of(TakeWhile(self._plan, bound_function("predicate", predicate)))
 
     def unique(self, name: str | None = None) -> Dataset:
         """The first occurrence of each element. All of those are kept in memory."""
@@ -98,7 +99,7 @@ class Transformations(DatasetBase):
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` returns True."""
-        return dataset_of(Filter(self._plan, check_callable("predicate", predicate)))
+        return dataset_of(Filter(self._plan, bound_function("predicate", predicate)))
 
     def interleave(
         self,
@@ -121,7 +122,7 @@ class Transformations(DatasetBase):
         elif (calls or 0) > cycle:
             raise InvalidArgumentError("num_parallel_calls must not be above cycle_length")
         return dataset_of(
-            Interleave(self._plan, cycle, block, check_callable("map_func", map_func))
+            Interleave(self._plan, cycle, block, bound_function("map_func", map_func))
         )
 
     def shuffle(
