@@ -33,7 +33,8 @@ class DatasetBase(Planned):
     def element_spec(self) -> Any:
         """The specs of an element's leaves, in its structure.
 
-        Behind a Python function they are learned from one element, and claim ranks but no sizes.
+        Behind a Python function that does more than parse, they are learned from one element, and
+        claim ranks but no sizes.
         """
         return self._plan.spec(learn_spec)
 

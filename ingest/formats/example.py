@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -199,12 +199,17 @@ class SequenceParser(Parser):
         return Struct(parsed.like, [*parts, Lists(lengths, splits)], len(splits) - 1)
 
 
+def holds_batches(chunk: Column) -> TypeGuard[Lists]:
+    """Whether the elements are vectors of records that need no conversion to be parsed."""
+    return isinstance(chunk, Lists) and isinstance(chunk.values, Spans) and chunk.layout != "sparse"
+
+
 def records_in(chunk: Column) -> tuple[Spans, Array | None]:
     """The records at the start of `chunk`, and their splits if its elements are batches."""
     if isinstance(chunk, Spans):
         return chunk, None
-    if isinstance(chunk, Lists) and isinstance(chunk.values, Spans):
-        return chunk.values, chunk.splits
+    if holds_batches(chunk):
+        return cast(Spans, chunk.values), chunk.splits
     rows = chunk.rows()
     is_batched = isinstance(rows[0], np.ndarray)
     fits = _is_batch if is_batched else _is_record

@@ -14,7 +14,8 @@ from ingest.engine.node import TUNING, Learn, Node, Reader, Unary
 from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
 from ingest.ops.parse import ParseInMap
-from ingest.ops.visiting import visiting
+from ingest.ops.parse_functions import recognise
+from ingest.ops.visiting import Visit
 from ingest.values.columns import Column, Objects, Struct
 from ingest.values.elements import IMMUTABLE, copy_element, next_state, to_element
 
@@ -25,7 +26,7 @@ def call_each(
     """`finish(result, element)` for each element before the first error, and that error."""
     results: list[Any] = []
     try:
-        with visiting(chunk) as elements:
+        with Visit(chunk) as elements:
             for element in elements:
                 result = function(*element) if type(element) is tuple else function(element)
                 results.append(finish(result, element))
@@ -57,7 +58,7 @@ def _as_result(result: Any, element: Any) -> Any:
     return result if type(result) in IMMUTABLE else to_element(result, element)
 
 
-def _map_chunk(function: Callable[..., Any], chunk: Column) -> Outcome:
+def map_chunk(function: Callable[..., Any], chunk: Column) -> Outcome:
     results, error = call_each(function, chunk, _as_result)
     return Outcome(Objects(results), len(results), error)
 
@@ -69,19 +70,18 @@ class Map(Unary):
     executor: str | None = field(default=None, metadata=TUNING)
 
     def spec(self, learn: Learn) -> Any:
-        return learn(self)
+        parsing = recognise(self.function)
+        return (parsing and parsing.spec(self.input.spec(learn))) or learn(self)
 
     def cardinality(self) -> int:
         return self.input.cardinality()
 
     def simplify(self) -> Node | None:
-        return ParseInMap.of(
-            self.input, self.function, functools.partial(_map_chunk, self.function)
-        )
+        return ParseInMap.of(self.input, self.function, functools.partial(map_chunk, self.function))
 
     def open(self, context: Context, state: Any) -> Reader:
         calls = 1 if context.probing else self.num_parallel_calls or 1
-        cores, work = context.settings.cores, functools.partial(_map_chunk, self.function)
+        cores, work = context.settings.cores, functools.partial(map_chunk, self.function)
         if self.executor == "process":
             from ingest.ops.process_map import ProcessTransform  # its imports are slow
 

@@ -13,7 +13,7 @@ from ingest.engine.context import Context
 from ingest.engine.node import HIDDEN, TUNING, UNLIMITED, Learn, Node, Reader, Unary
 from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
-from ingest.formats.example import Parser, records_in
+from ingest.formats.example import Parser, holds_batches, records_in
 from ingest.ops.inference import Inference
 from ingest.ops.parse_functions import ParseFunction, recognise
 from ingest.values.columns import Column, Lists, Objects, Struct
@@ -81,10 +81,10 @@ class ParseInMap(Parse):
         return found and cls(source, found.parser, function=found, call=call)
 
     def spec(self, learn: Learn) -> Any:
-        return learn(self)
+        return self.function.spec(self.input.spec(learn)) or learn(self)
 
     def _work(self, parser: Parser | None, chunk: Column) -> Outcome:
-        is_batched = isinstance(chunk, Lists) and isinstance(chunk.values, Spans)
+        is_batched = holds_batches(chunk)
         if not (self.function.takes_batches if is_batched else isinstance(chunk, Spans)):
             return self.call(chunk)
         parsed, used, error = parse_chunk(parser, chunk)

@@ -9,13 +9,16 @@ from __future__ import annotations
 import builtins
 import dis
 import functools
+import inspect
 from collections.abc import Callable
-from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from types import CellType, CodeType, FunctionType, MethodType, WrapperDescriptorType
+from typing import Any, NamedTuple, NoReturn
 
 from ingest.formats import features as feature_kinds
 from ingest.formats.example import ExampleParser
 from ingest.formats.parser_cache import parser_for
+from ingest.values.dtypes import STRING
+from ingest.values.specs import TensorSpec, as_array_spec
 from ingest.values.structure import flatten, map_structure
 
 # The public functions that parse Examples, and whether each takes a batch.
@@ -40,34 +43,58 @@ class ParseFunction(NamedTuple):
     arrangement: Any
     takes_batches: bool
 
+    def spec(self, records: Any) -> Any:
+        """The spec of the results for elements of the spec `records`, if those are parsed."""
+        ranks = (0, 1) if self.takes_batches else (0,)
+        is_text = isinstance(records, TensorSpec) and records.dtype == STRING
+        if not is_text or records.shape.rank not in ranks:
+            return None
+        specs = map_structure(self.parser.spec().get, self.arrangement)
+        if not records.shape.rank:
+            return map_structure(as_array_spec, specs)
+        return map_structure(lambda spec: spec.batched(records.shape[0]), specs)
+
 
 class _Unproven(Exception):
     pass
 
 
-class _Placeholder:
-    """The serialized record, or a parsed feature. Nothing can be done with it but pass it on."""
+class _Opaque:
+    """Stands for a value. It can only be passed on, since any answer of its own might be wrong."""
 
-    def __repr__(self) -> str:
+    def _refuse(self, *_: Any) -> NoReturn:
         raise _Unproven
+
+    __repr__ = __hash__ = __eq__ = __bool__ = _refuse
+
+
+class _Feature(_Opaque):
+    def __init__(self, name: str) -> None:
+        self.sealed_name = name
+
+
+def _name_of(leaf: Any) -> str:
+    if type(leaf) is not _Feature:
+        raise _Unproven
+    return leaf.sealed_name
 
 
 def recognise(function: Callable[..., Any]) -> ParseFunction | None:
     trial = _Trial()
     try:
         result = trial.call(function, trial.record)
-        arrangement = map_structure(trial.names.pop, result)  # each at most once
+        arrangement = map_structure(_name_of, result)
     except Exception:  # a real error shows when the function is called for real
         return None
-    if trial.parser is None or not flatten(arrangement):
+    names = flatten(arrangement)
+    if trial.parser is None or not 0 < len(set(names)) == len(names):
         return None
     return ParseFunction(trial.parser, arrangement, trial.takes_batches)
 
 
 class _Trial:
     def __init__(self) -> None:
-        self.record = _Placeholder()
-        self.names: dict[_Placeholder, str] = {}
+        self.record = _Opaque()
         self.parser: ExampleParser | None = None
         self.takes_batches = False
 
@@ -92,12 +119,11 @@ class _Trial:
         is_inert = value is None or type(value) in (bool, int, float, str, bytes)
         return value if is_inert else _Sealed(value, self)
 
-    def _parse(self, serialized: Any, features: Any) -> dict[str, _Placeholder]:
+    def _parse(self, serialized: Any, features: Any) -> dict[str, _Feature]:
         if serialized is not self.record or self.parser is not None:
             raise _Unproven
         self.parser = parser_for(ExampleParser, features)
-        self.names = {_Placeholder(): name for name in self.parser.spec()}
-        return {name: placeholder for placeholder, name in self.names.items()}
+        return {name: _Feature(name) for name in self.parser.spec()}
 
     def _sealed_copy(self, function: FunctionType) -> FunctionType:
         code = function.__code__
@@ -113,23 +139,28 @@ class _Trial:
 
 @functools.lru_cache(256)
 def _is_straight_line(code: CodeType) -> bool:
+    if any(name.startswith("__") for name in code.co_names):  # a stand-in has these itself
+        return False
     return all(step.opname.startswith(_STRAIGHT_LINE) for step in dis.get_instructions(code))
 
 
-class _Sealed:
+class _Sealed(_Opaque):
     """An outside object, of which a trial can reach only stored attributes and provable calls."""
 
     def __init__(self, value: Any, trial: _Trial) -> None:
         self.sealed_value, self.sealed_by = value, trial
 
     def __getattr__(self, name: str) -> Any:
-        return self.sealed_by.seal(vars(self.sealed_value)[name])
+        owner = self.sealed_value
+        stored = vars(owner)[name]
+        # A property, or the class's own look-up, may give something other than what is stored.
+        is_plain = type(type(owner).__getattribute__) is WrapperDescriptorType
+        if not is_plain or inspect.getattr_static(owner, name) is not stored:
+            raise _Unproven
+        return self.sealed_by.seal(stored)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self.sealed_by.call(self.sealed_value, *arguments, **options)
-
-    def __repr__(self) -> str:
-        raise _Unproven
 
 
 def _unsealed(value: Any) -> Any:

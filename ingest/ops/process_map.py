@@ -27,7 +27,7 @@ class ProcessTransform(Transform):
         work: Callable[[Column], Outcome],
         processes: int,
     ) -> None:
-        self._processes = Processes(functools.partial(_in_worker, work))
+        self._processes = Processes(functools.partial(in_worker, work))
         self._failure: str | None = None
         super().__init__(node, context, state, self._send, threads=processes, user_code=True)
 
@@ -49,6 +49,6 @@ class ProcessTransform(Transform):
         super().close()
 
 
-def _in_worker(work: Callable[[Column], Outcome], elements: list[Any]) -> Outcome:
+def in_worker(work: Callable[[Column], Outcome], elements: list[Any]) -> Outcome:
     output, used, error = work(Objects(elements))
     return Outcome(output, used, error and portable(error))

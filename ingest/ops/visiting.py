@@ -10,7 +10,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from ingest.values.columns import Column, Lists, Struct
+from ingest.formats.example import holds_batches
+from ingest.values.columns import Column, Struct
 from ingest.values.spans import Spans
 
 
@@ -30,8 +31,7 @@ class Visit:
         self._remaining = iter(self._elements)
         self._last = len(self._elements) - 1
         # The function may change a batch before it passes it on.
-        is_batched = isinstance(chunk, Lists) and isinstance(chunk.values, Spans)
-        self._batches = [batch.tolist() for batch in self._elements] if is_batched else None
+        self._batches = [batch.tolist() for batch in self._elements] if holds_batches(chunk) else []
 
     def __enter__(self) -> Iterator[Any]:
         self._outer, current.visit = current.visit, self
@@ -57,7 +57,3 @@ class Visit:
                 if child is strings and isinstance(column, Spans):
                     return column, row
         return None
-
-
-def visiting(chunk: Column) -> Visit:
-    return Visit(chunk)

@@ -67,7 +67,7 @@ def _end_with_parent() -> None:
 
 
 def _run(number: int, elements: bytes) -> bytes:
-    outcome = process_map._in_worker(_work_here[number], cloudpickle.loads(elements))
+    outcome = process_map.in_worker(_work_here[number], cloudpickle.loads(elements))
     return bytes(cloudpickle.dumps(outcome))
 
 
@@ -85,7 +85,7 @@ class Workers:
         plan = plan.map_inputs(self.adopt)
         if type(plan) is not functions.Map or plan.simplify() is not None:
             return plan
-        self._setup.work.append(functools.partial(functions._map_chunk, plan.function))
+        self._setup.work.append(functools.partial(functions.map_chunk, plan.function))
         return Map(plan.input, plan.function, workers=self, number=len(self._setup.work) - 1)
 
     def start(self, entropy: list[int]) -> None:

@@ -106,11 +106,15 @@ def copy_element(element: Any) -> Any:
 
 def element_bytes(element: Any) -> int:
     """About how much memory `element` takes."""
-    if is_nested(element):
-        return sum(map(element_bytes, children(element)))
-    if isinstance(element, (bytes, str)):
-        return len(element) + 40
-    if isinstance(element, np.ndarray) and element.dtype == STRING and element.size:
+    if isinstance(element, np.ndarray):
+        if element.dtype.kind != "O" or not element.size:
+            return element.nbytes + 32
         sample = element.flat[:: max(1, element.size // 8)]
         return element.size * sum(map(element_bytes, sample)) // len(sample)
+    if isinstance(element, (bytes, str)):
+        return len(element) + 40
+    if isinstance(element, np.generic):
+        return 40
+    if is_nested(element):
+        return sum(map(element_bytes, children(element)))
     return int(getattr(element, "nbytes", 0)) + 32

@@ -245,7 +245,7 @@ def common_spec(first: Any, *others: Any) -> Any:
 
     def merge(ours: Any, theirs: Any) -> Any:
         if type(ours) is not type(theirs) and {type(ours), type(theirs)} <= _ARRAY_SPECS:
-            ours, theirs = _as_array_spec(ours), _as_array_spec(theirs)
+            ours, theirs = as_array_spec(ours), as_array_spec(theirs)
         if type(ours) is not type(theirs) or ours.dtype != theirs.dtype:
             raise InvalidArgumentError(f"{ours} is not {theirs}")
         shape = ours.shape.most_specific_compatible_shape(theirs.shape)
@@ -266,5 +266,7 @@ def common_spec(first: Any, *others: Any) -> Any:
 _ARRAY_SPECS = {TensorSpec, RaggedTensorSpec}
 
 
-def _as_array_spec(spec: Any) -> Any:
-    return spec if getattr(spec, "ragged_rank", 0) else TensorSpec(spec.shape, spec.dtype)
+def as_array_spec(spec: Any) -> Any:
+    """A ragged spec with no ragged axis as that of the array which it describes."""
+    is_array = isinstance(spec, RaggedTensorSpec) and not spec.ragged_rank
+    return TensorSpec(spec.shape, spec.dtype) if is_array else spec

@@ -6,8 +6,8 @@ import types
 
 import numpy as np
 import pytest
-from contract import SETTINGS, iterate, stream
-from support import exact, example, write_records
+from contract import SETTINGS, check_contract, iterate, stream
+from support import exact, example, plain, write_records
 
 from ingest import Dataset, InvalidArgumentError, TFRecordDataset, tf
 
@@ -59,6 +59,25 @@ def repeats(record):
     return parsed["n"], parsed["n"]
 
 
+def drops(record, name=np.str_("n")):  # noqa: B008
+    parsed = tf.io.parse_example(record, SPEC)
+    parsed.pop(name, None)
+    return parsed
+
+
+class Overridden:
+    def __init__(self):
+        vars(self)["features"] = SPEC
+
+    @property
+    def features(self):
+        return UNEVEN
+
+    def decode(self, record):
+        return tf.io.parse_example(record, self.features)
+
+
+KEY = np.str_("key")
 ONLY_PARSING = [
     lambda record: tf.io.parse_example(record, SPEC),
     lambda record: tf.io.parse_single_example(record, config.features),
@@ -73,6 +92,11 @@ DOING_MORE = [
     catches,
     counts,
     repeats,
+    drops,
+    Overridden().decode,
+    lambda record: {KEY: tf.io.parse_example(record, SPEC)["n"]},
+    lambda record: {record: tf.io.parse_example(record, SPEC)["n"]},
+    lambda record: {config.__doc__: tf.io.parse_example(record, SPEC)["n"]},
     lambda record: record,
     lambda record: tf.io.parse_example(RECORDS[0], SPEC),
     lambda record: tf.io.parse_example(record[:0], UNEVEN),
@@ -91,8 +115,35 @@ def test_the_rewrite_changes_no_result(tmp_path, function):
     sources = [files, files.batch(2), Dataset.from_tensor_slices(RECORDS), Dataset.range(2)]
     for source, batch in itertools.product(sources, [False, True]):
         dataset = source.map(function).batch(2) if batch else source.map(function)
-        optimised, plain = (exact(stream(iterate(dataset, settings))) for settings in SETTINGS[:2])
-        assert optimised == plain
+        optimised, unoptimised = (
+            exact(stream(iterate(dataset, settings))) for settings in SETTINGS[:2]
+        )
+        assert optimised == unoptimised
+
+
+@pytest.mark.parametrize("function", ONLY_PARSING)
+@pytest.mark.parametrize("batch", [None, 2])
+def test_the_spec_of_a_map_that_only_parses_fits_its_elements(function, batch):
+    records = Dataset.from_tensor_slices(RECORDS[:8])
+    dataset = (records.batch(batch, drop_remainder=True) if batch else records).map(function)
+    elements = plain([item for (item,) in stream(iter(dataset))])
+    check_contract(lambda: dataset, elements)
+
+
+def test_a_map_that_only_parses_knows_its_sizes_without_reading():
+    features = {"n": tf.io.FixedLenFeature([1], tf.int64), "v": tf.io.RaggedFeature(tf.int64)}
+
+    def decode(record):
+        return tf.io.parse_single_example(record, features)
+
+    batches = TFRecordDataset("absent").map(decode).batch(4, drop_remainder=True)
+    assert batches.element_spec == {
+        "n": tf.TensorSpec([4, 1], tf.int64),
+        "v": tf.TensorSpec([4, None], tf.int64),
+    }
+    batch = Dataset.from_tensor_slices(RECORDS[4:6]).map(decode).ragged_batch(2)
+    found = batch.get_single_element()
+    assert (found["n"].tolist(), found["v"].to_list()) == ([[4], [5]], [[4], [5, 5]])
 
 
 def test_recognising_has_no_effect():
