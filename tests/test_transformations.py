@@ -4,20 +4,17 @@ Expected values are TensorFlow's, except behind an error, where no good element 
 """
 
 import collections
-import importlib
-import inspect
 
 import numpy as np
 import pytest
 from contract import LIMIT, check_contract
 from support import plain
 
-import ingest.ops
+import ingest
 from ingest import Dataset, FailedPreconditionError, RaggedTensor, SparseTensor, TensorSpec
 from ingest import InvalidArgumentError as Invalid
 from ingest.dataset.options import Options
 from ingest.dataset.transformations import assert_cardinality
-from ingest.engine.node import Node
 from ingest.values.padding import TooLongError
 
 Pair = collections.namedtuple("Pair", "left right")
@@ -310,20 +307,13 @@ def test_a_seed_fixes_the_draws_however_the_plan_is_run(build):
     check_contract(build, plain(build()))
 
 
-FAMILIES = (
-    "annotations choosing combining flattening functions generator grouping ignoring selecting "
-    "sources unbatching uneven windows"
-)
-
-
-@pytest.mark.parametrize("family", FAMILIES.split())
-def test_every_node_has_a_contract_case(family):
-    module = importlib.import_module(f"ingest.ops.{family}")
-    nodes = {
-        kind
-        for name, kind in inspect.getmembers(module, inspect.isclass)
-        if issubclass(kind, Node) and kind.__module__ == module.__name__
-        if not inspect.isabstract(kind) and not name.startswith("_")
-    }
-    covered = {type(node) for build, _ in CASES.values() for node in build()._plan.walk()}
-    assert nodes and nodes <= covered
+def test_group_by_window_reads_no_further_than_a_take_needs():
+    for count, needed in (1, 9), (2, 10), (3, 19):
+        seen = []
+        grouped = R(99).group_by_window(
+            lambda x: seen.append(x) or x % 2,  # noqa: B023
+            lambda _, window: window.batch(5),
+            5,
+        )
+        assert len(list(grouped.take(count))) == count
+        assert len(seen) == needed

@@ -28,6 +28,7 @@ from ingest.values.specs import DatasetSpec, TensorSpec
 from ingest.values.structure import map_structure
 
 _MAX_BYTES = 4 << 20
+_MOST_GROUPS_COUNTED = 256
 # Each class counts as seen this often at the start, which steadies the first estimates.
 _PRIOR_COUNT = 10
 _KEY = TensorSpec((), np.int64)
@@ -168,6 +169,13 @@ class GroupByKey(_Grouping):
         except Exception as error:
             keep_fatal(error)  # it costs the other rows of the chunk too
             raise
+
+    def sure_demand(self, groups: Groups, demand: int) -> int:
+        # With many keys, looking at each group would cost more than short chunks do.
+        if callable(self.window_size) or len(groups) > _MOST_GROUPS_COUNTED:
+            return demand
+        fullest = max((sum(map(len, parts)) for _, parts in groups.values()), default=0)
+        return max(demand, self.window_size - fullest)
 
     def finish(self, key: int, rows: Column) -> list[Any]:
         return [(np.int64(key), self.wrap(Slices(rows.shared(), self.declared)))]
