@@ -50,6 +50,16 @@ def test_an_initializable_iterator_starts_again(shapes, padding):
         assert fetch_all(session, batch) == [padded[:2], padded[2:]]
 
 
+def test_an_iterator_from_a_structure_serves_several_datasets():
+    train, test = Dataset.range(3).enumerate(), Dataset.range(7, 8).enumerate()
+    iterator = tf.compat.v1.data.Iterator.from_structure(train.output_types, train.output_shapes)
+    _, value = iterator.get_next()
+    with tf.Session() as session:
+        for dataset, expected in (train, [0, 1, 2]), (test, [7]):
+            session.run(iterator.make_initializer(dataset))
+            assert fetch_all(session, value) == expected
+
+
 def test_one_run_fetches_one_element():
     dataset = Dataset.from_tensor_slices(({"a": [1, 2, 3], "b": [4, 5, 6]}, [7.0, 8.0, 9.0]))
     iterator = tf.compat.v1.data.make_one_shot_iterator(dataset)
@@ -137,3 +147,45 @@ def test_the_older_spellings_apply_their_methods():
     assert old.cardinality(old.Counter()) == tf.data.INFINITE_CARDINALITY
     parse = old.parse_example_dataset({"x": tf.io.FixedLenFeature([], tf.int64)})
     assert plain(Dataset.from_tensors([example(x=[3])]).apply(parse)) == [{"x": [3]}]
+
+
+def test_the_small_helpers():
+    assert tf.compat.as_bytes("é") == tf.compat.as_bytes(b"\xc3\xa9") == b"\xc3\xa9"
+    assert tf.compat.as_str(b"\xc3\xa9") == tf.compat.as_text("é") == "é"
+    assert np.zeros(2)[:, tf.newaxis].shape == (2, 1)
+    old = tf.data.experimental
+    assert old.get_structure(Dataset.range(1)) == tf.TensorSpec((), tf.int64)
+    mixed = Dataset.range(2).apply(old.parallel_interleave(lambda _: Dataset.range(2), 2))
+    assert plain(mixed) == [0, 0, 1, 1]
+
+
+def test_decode_csv_takes_text():
+    assert plain(tf.io.decode_csv("é,b", ["", ""])) == ["é".encode(), b"b"]
+    assert plain(tf.io.decode_csv(["a,b", ",d"], ["x", ""])) == [[b"a", b"x"], [b"b", b"d"]]
+
+
+def test_ragged_rows_are_sliced_as_lists_are():
+    rows = [[1, 2, 3], [], [4], [5, 6]]
+    ragged = tf.ragged.constant(rows)
+    ends = None, -5, -2, -1, 0, 1, 2, 5
+    for cut in (slice(start, stop) for start in ends for stop in ends):
+        assert ragged[1:, cut].to_list() == [row[cut] for row in rows[1:]]
+        assert ragged[0, cut].tolist() == rows[0][cut]
+    assert ragged[3, 1] == 6
+    with pytest.raises(ValueError, match="one slice"):
+        ragged[:, 0]
+
+
+def test_ragged_values_from_other_forms():
+    Ragged = tf.RaggedTensor
+    assert Ragged.from_value_rowids([1, 2, 3], [0, 0, 2]).to_list() == [[1, 2], [], [3]]
+    assert Ragged.from_value_rowids([], [], 2).to_list() == [[], []]
+    sparse = tf.SparseTensor([[0, 0], [0, 1], [2, 0]], [1, 2, 3], [4, 2])
+    assert Ragged.from_sparse(sparse).to_list() == [[1, 2], [], [3], []]
+    nested = tf.ragged.constant([[[1], [2, 3]], []])
+    assert nested.with_flat_values(nested.flat_values * 2).to_list() == [[[2], [4, 6]], []]
+    for rows, count in ([1, 0], None), ([-1, 0], None), ([0, 2], 2):
+        with pytest.raises(ingest.InvalidArgumentError, match="must rise"):
+            Ragged.from_value_rowids([1, 2], rows, count)
+    with pytest.raises(ingest.InvalidArgumentError, match="from the left"):
+        Ragged.from_sparse(tf.SparseTensor([[0, 1]], [1], [1, 2]))

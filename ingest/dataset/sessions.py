@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ingest.dataset.base import DatasetBase
+from ingest.dataset.sources import Sources
 from ingest.engine.iterator import DatasetIterator
 from ingest.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 from ingest.values.specs import Spec
@@ -33,6 +34,11 @@ class Iterator:
     def __init__(self, dataset: DatasetBase, starts_itself: bool = False) -> None:
         self.dataset, self.starts_itself = dataset, starts_itself
         self.initializer = self.make_initializer(dataset)
+
+    @staticmethod
+    def from_structure(output_types: Any, output_shapes: Any = None) -> Iterator:
+        """An iterator that `make_initializer` points at one dataset after another."""
+        return Iterator(Sources.from_generator(tuple, output_types, output_shapes))
 
     @property
     def output_types(self) -> Any:

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ingest.formats.csv import Dialect
 from ingest.formats.csv_fields import CsvParser
 from ingest.formats.parser_cache import parser_for
 from ingest.parsing.calls import run_parser
+from ingest.values.dtypes import to_array
 
 
 def decode_csv(
@@ -26,6 +29,8 @@ def decode_csv(
         type(item[0] if isinstance(item, (list, tuple)) and item else item)
         for item in record_defaults
     ]
+    if type(records) is not bytes and not isinstance(records, np.ndarray):
+        records = to_array(records)  # text becomes bytes
     options = field_delim, use_quote_delim, na_value
     return list(
         run_parser(parser_for(_line_parser, types, record_defaults, options, select_cols), records)

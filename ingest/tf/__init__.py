@@ -24,4 +24,6 @@ from ingest.tf.missing import missing_names
 from ingest.values.specs import TensorArraySpec as TensorArraySpec
 from ingest.values.tensor_array import TensorArray as TensorArray
 
+newaxis = None
+
 __getattr__ = missing_names(__name__)

@@ -50,6 +50,25 @@ class RaggedTensor:
     def from_row_lengths(cls, values: Any, row_lengths: Any) -> RaggedTensor:
         return cls.from_row_splits(values, splits_of(row_lengths))
 
+    @classmethod
+    def from_value_rowids(
+        cls, values: Any, value_rowids: Any, nrows: int | None = None
+    ) -> RaggedTensor:
+        rows = np.asarray(value_rowids, np.int64)
+        count = int(rows.max(initial=-1)) + 1 if nrows is None else nrows
+        if len(rows) and (np.diff(rows, prepend=0, append=count - 1) < 0).any():
+            raise InvalidArgumentError(f"value_rowids must rise from 0 to below {count}: {rows}")
+        return cls.from_row_lengths(values, np.bincount(rows, minlength=count))
+
+    @classmethod
+    def from_sparse(cls, st_input: SparseTensor) -> RaggedTensor:
+        """The rows of a sparse matrix that has no gaps in them, such as a VarLenFeature's batch."""
+        rows = st_input.indices[:, 0]
+        ragged = cls.from_value_rowids(st_input.values, rows, st_input.shape[0])
+        if not np.array_equal(np.transpose(row_coordinates(ragged.row_splits)), st_input.indices):
+            raise InvalidArgumentError("from_sparse takes a matrix whose rows fill from the left")
+        return ragged
+
     @property
     def flat_values(self) -> Array:
         return self.values.flat_values if isinstance(self.values, RaggedTensor) else self.values
@@ -86,6 +105,11 @@ class RaggedTensor:
     def with_values(self, new_values: Any) -> RaggedTensor:
         return self.from_row_splits(new_values, self.row_splits)
 
+    def with_flat_values(self, new_values: Any) -> RaggedTensor:
+        if isinstance(self.values, RaggedTensor):
+            new_values = self.values.with_flat_values(new_values)
+        return self.with_values(new_values)
+
     def copy(self) -> RaggedTensor:
         return RaggedTensor(self.values.copy(), self.row_splits.copy())
 
@@ -121,7 +145,13 @@ class RaggedTensor:
     def __len__(self) -> int:
         return len(self.row_splits) - 1
 
-    def __getitem__(self, index: int | slice) -> Any:
+    def __getitem__(self, index: int | slice | tuple[Any, ...]) -> Any:
+        if isinstance(index, tuple):
+            outer, *inner = index
+            if not inner:
+                return self[outer]
+            part = self[outer]
+            return part._cut_rows(*inner) if isinstance(outer, slice) else part[tuple(inner)]
         rows = range(len(self))[index]
         if isinstance(rows, int):
             return self.values[self.row_splits[rows] : self.row_splits[rows + 1]]
@@ -129,6 +159,24 @@ class RaggedTensor:
             raise ValueError("a RaggedTensor is sliced with a step of 1 only")
         splits = self.row_splits[rows.start : rows.start + len(rows) + 1]
         return RaggedTensor(self.values[splits[0] : splits[-1]], splits - splits[0])
+
+    def _cut_rows(self, cut: Any, *deeper: Any) -> RaggedTensor:
+        is_run = isinstance(cut, slice) and cut.step in (None, 1)
+        if not is_run or deeper or isinstance(self.values, RaggedTensor):
+            raise ValueError(
+                "the rows of a RaggedTensor take one slice with a step of 1, as [:, 1:]"
+            )
+        lengths = self.row_lengths().astype(np.int64)
+
+        def bounds(given: Any, default: Any) -> Any:
+            place = default if given is None else given + lengths if given < 0 else given
+            return np.clip(place, 0, lengths)
+
+        starts = bounds(cut.start, 0)
+        splits = splits_of(np.maximum(bounds(cut.stop, lengths) - starts, 0))
+        rows, places = row_coordinates(splits)
+        values = self.values[(self.row_splits[:-1] + starts)[rows] + places]
+        return RaggedTensor(values, splits.astype(self.row_splits.dtype))
 
     def __iter__(self) -> Iterator[Any]:
         return (self[row] for row in range(len(self)))

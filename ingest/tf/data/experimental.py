@@ -32,6 +32,8 @@ choose_from_datasets = Dataset.choose_from_datasets
 sample_from_datasets = Dataset.sample_from_datasets
 get_single_element, save, load = Dataset.get_single_element, Dataset.save, Dataset.load
 
+get_structure = operator.attrgetter("element_spec")
+
 bucket_by_sequence_length = _applying("bucket_by_sequence_length")
 dense_to_ragged_batch = _applying("ragged_batch")
 dense_to_sparse_batch = _applying("sparse_batch")
@@ -62,6 +64,17 @@ def map_and_batch(
     return lambda dataset: dataset.map(map_func, num_parallel_calls).batch(
         batch_size, drop_remainder
     )
+
+
+def parallel_interleave(
+    map_func: Callable[..., Dataset],
+    cycle_length: int,
+    block_length: int = 1,
+    sloppy: bool = False,
+    buffer_output_elements: int | None = None,
+    prefetch_input_elements: int | None = None,
+) -> Transformation:
+    return lambda dataset: dataset.interleave(map_func, cycle_length, block_length)
 
 
 def shuffle_and_repeat(

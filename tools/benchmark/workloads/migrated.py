@@ -73,6 +73,18 @@ def tutorial(tf: Any, files: list[str], shapes: Shapes) -> Any:
     return dataset.batch(256).prefetch(tf.data.AUTOTUNE)
 
 
+def batched_tutorial(tf: Any, files: list[str]) -> Any:
+    spec = features(NUMERIC, tf.io)
+
+    def decode(records: Any) -> Any:
+        parsed = tf.io.parse_example(records, spec)
+        label = parsed.pop(corpora.FLOAT_NAMES[0])
+        return parsed, label * np.float32(2)
+
+    dataset = tf.data.TFRecordDataset(files).batch(1024).map(decode, tf.data.AUTOTUNE)
+    return dataset.prefetch(tf.data.AUTOTUNE)
+
+
 def csv_table(tf: Any, files: list[str]) -> Any:
     defaults = [tf.int64] * 4 + [tf.float32] * 4 + [tf.string] * 2
     return tf.data.experimental.CsvDataset(files, defaults).batch(1024).prefetch(tf.data.AUTOTUNE)
@@ -104,5 +116,6 @@ WORKLOADS = [
     parse_then_batch("images", corpora.images, IMAGES, 64, -1),
     same_program("tutorial-4", corpora.numeric, functools.partial(tutorial, shapes=_FEW)),
     same_program("tutorial-40", corpora.numeric, functools.partial(tutorial, shapes=NUMERIC)),
+    same_program("tutorial-batched", corpora.numeric, batched_tutorial),
     same_program("csv", csv_rows, csv_table),
 ]

@@ -166,6 +166,13 @@ def slow_epoch(is_overlapped: bool, _: Path) -> Iterator[Any]:
         yield element
 
 
+def busy_epoch(executor: Any, _: Path) -> Iterable[Any]:
+    """A map that holds the GIL for about a millisecond for each element."""
+    return ingest.Dataset.range(3_000).map(
+        lambda x: sum(i * i % 7 for i in range(20_000)) + x, ingest.AUTOTUNE, executor=executor
+    )
+
+
 WORKLOADS = [
     *(value for value in list(globals().values()) if isinstance(value, Workload)),
     Workload(
@@ -174,6 +181,14 @@ WORKLOADS = [
         functools.partial(slow_epoch, True),
         {"ingest without AUTOTUNE and prefetch": functools.partial(slow_epoch, False)},
         2,
+        digest_elements,
+    ),
+    Workload(
+        "process-map",
+        lambda root: root,
+        functools.partial(busy_epoch, "process"),
+        {"ingest on threads": functools.partial(busy_epoch, "thread")},
+        1.5,
         digest_elements,
     ),
 ]
