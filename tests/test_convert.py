@@ -348,3 +348,36 @@ def test_the_command():
     assert (done.stdout, done.stderr) == (b'{"n":0}\n{"n":1}\n', b"")
     done = run("ingest convert corpus out.xlsx")
     assert (done.returncode, done.stderr.count(b"\n")) == (1, 1) and b"--to" in done.stderr
+
+
+def test_the_values_in_the_folder_names_of_a_partitioned_table_are_kept():
+    table = pa.table({"n": [1, 2, 3], "year": ["2024"] * 3, "city": ["a/b é", "x", None]})
+    pq.write_to_dataset(table, "run=1/table", ["year", "city"])
+    convert("run=1/table/*/*/*.parquet", "out.parquet", check=True)
+    assert pq.read_table("out.parquet").sort_by("n").equals(table)
+    convert("run=1/table/*/*/*.parquet", "only.parquet", columns=["year"], types={"year": "int"})
+    assert pq.read_table("only.parquet").to_pydict() == {"year": [2024] * 3}
+
+
+@pytest.mark.parametrize("destination", ["out", "out.jsonl", "out.csv", "out.parquet"])
+@pytest.mark.parametrize(
+    "rows", [[[[], []], None], [[[None], []], None], [[[None], [None]]], [None]]
+)
+def test_lists_of_a_fixed_size_that_hold_no_value(rows, destination):
+    table = pa.table({"a": pa.array(rows, pa.list_(pa.list_(pa.null()), 2))})
+    with pa.ipc.new_file("in.arrow", table.schema) as file:
+        file.write(table)
+    assert convert("in.arrow", destination, check=True).rows == len(rows)
+
+
+def test_a_label_may_be_a_link_to_a_folder(tmp_path):
+    for path in tmp_path / "photos/dog/1.jpg", tmp_path / "elsewhere/2.jpg":
+        path.parent.mkdir(parents=True)
+        path.write_bytes(path.name.encode())
+    os.symlink("../elsewhere", "photos/cat")
+    convert("photos", "out.parquet", columns=["image", "label_name"])
+    expected = {"image": [b"2.jpg", b"1.jpg"], "label_name": ["cat", "dog"]}
+    assert pq.read_table("out.parquet").to_pydict() == expected
+    os.symlink("../photos", "elsewhere/back")
+    with pytest.raises(InvalidArgumentError, match="links to a folder that holds it"):
+        convert("photos", "again.parquet")

@@ -197,3 +197,48 @@ def test_json_lines(load):
 def test_bad_json_lines(load, content, message):
     with pytest.raises(InvalidArgumentError, match=message):
         load(content, "in.jsonl")
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+@pytest.mark.parametrize(
+    "codes",
+    [["192.168.100.200", "10.100.100.100"], ["555 123 456", "555 999 000"], ["12E3", "45E6"]],
+)
+def test_codes_that_would_pass_for_numbers_stay_text(load, codes, delimiter):
+    lines = [f"{code}{delimiter}1" for code in codes]
+    assert load("\n".join([f"code{delimiter}n", *lines]))["code"] == codes
+
+
+def test_addresses_do_not_settle_the_decimal_mark(load):
+    with pytest.raises(InvalidArgumentError, match="--decimal"):
+        load("address;price\n192.168.100.200;1.234\n")
+
+
+def test_points_between_thousands_in_a_file_of_commas_name_the_flag(load):
+    with pytest.raises(InvalidArgumentError, match="--decimal"):
+        load("a,b\n1.234.567,1\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "kind"),
+    [
+        ("a\n1e400\n", "in.csv", "float64"),
+        ("a\n1e300\n", "in.csv", "float32"),
+        ('{"a": 1e300}', "in.jsonl", "float32"),
+        ('{"a": 2}', "in.jsonl", "bool"),
+    ],
+)
+def test_a_number_that_a_type_cannot_hold_is_an_error(load, content, name, kind):
+    with pytest.raises(InvalidArgumentError, match="column 'a' does not fit"):
+        load(content, name, types={"a": kind})
+
+
+def test_infinities_and_signed_nans_fit_any_float(load):
+    assert load("a\n-inf\n1\n", types={"a": "float32"}) == {"a": [-math.inf, 1]}
+    found = load('{"a": -NaN, "b": Infinity}', "in.jsonl", types={"b": "float32"})
+    assert math.isnan(found["a"][0]) and found["b"] == [math.inf]
+
+
+def test_the_warning_counts_the_rows_above_the_header(load):
+    with pytest.warns(UserWarning, match="'name' and 1 more; if 'bar' .* --header-row"):
+        load("name\nfoo\nbar,baz\nx,y\n")

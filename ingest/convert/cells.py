@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from ingest.convert.jsonlines import from_text
 from ingest.convert.rendering import BASE64_PREFIX, from_base64
-from ingest.convert.schemas import is_text
+from ingest.convert.schemas import is_text, refuse_overflow
 from ingest.errors import InvalidArgumentError
 
 _GAPS = r" '\x{A0}\x{202F}\x{2009}\x{2019}"
@@ -26,11 +27,13 @@ def _number(point: str, thousands: str) -> str:
     return rf"^({_MINUS}?({fraction})|\+\d+[{point}]\d+|(?i:[+-]?(nan|inf|infinity)))$"
 
 
-_INTEGER, _BOOLEAN, _BYTES = "int64", "bool", "binary"
+_INTEGER, _BOOLEAN, _BYTES, _CODE = "int64", "bool", "binary", "code"
 _FORMS = {
     _INTEGER: rf"^(0|{_MINUS}?[1-9]\d{{0,18}})$",
     ".": _number(".", ","),
     ",": _number(",", "."),
+    # Addresses, telephone numbers and part numbers that would pass for numbers.
+    _CODE: r"^((1?\d?\d|2[0-5]\d)(\.[12]\d\d){3}|\d{3}( \d{3}){2,}|\d+E\d+)$",
     _BOOLEAN: r"^(?i:true|false)$",
     _BYTES: rf"^{BASE64_PREFIX}([A-Za-z0-9+/]{{4}})*([A-Za-z0-9+/]{{2}}[A-Za-z0-9+/=]=)?$",
 }
@@ -65,7 +68,7 @@ class Evidence:
         if not len(values):
             return
         if _INTEGER in self.forms and _are_integers(values):
-            self.forms -= {_BOOLEAN, _BYTES}
+            self.forms -= {_BOOLEAN, _BYTES, _CODE}
             if pc.max(pc.binary_length(pc.utf8_ltrim(values, "-"))).as_py() > 15:
                 self.forms -= {".", ","}
             self.numeric += len(values)
@@ -110,7 +113,10 @@ def _are_integers(values: Any) -> bool:
 def decimal_mark(columns: Iterable[Evidence], delimiter: str) -> str | None:
     """The mark that a table's numbers use, if its columns show it beyond doubt."""
     shown = {
-        mark for column in columns if len(marks := column.forms & {".", ","}) == 1 for mark in marks
+        mark
+        for column in columns
+        if _CODE not in column.forms and len(marks := column.forms & {".", ","}) == 1
+        for mark in marks
     }
     if delimiter == "," and "," in shown:
         return None  # a quoted "1,2" may as well be a list
@@ -119,7 +125,7 @@ def decimal_mark(columns: Iterable[Evidence], delimiter: str) -> str | None:
 
 def infer_type(name: str, column: Evidence, mark: str | None, delimiter: str) -> tuple[Any, str]:
     """A column's type and its decimal mark, given the table's `mark`."""
-    if not column.filled or not column.forms:
+    if not column.filled or not column.forms or _CODE in column.forms:
         return pa.string(), mark or "."
     for form in (_INTEGER, _BOOLEAN, _BYTES):
         if form in column.forms:
@@ -127,7 +133,9 @@ def infer_type(name: str, column: Evidence, mark: str | None, delimiter: str) ->
     if mark:
         return pa.float64() if mark in column.forms else pa.string(), mark
     is_doubtful = (
-        column.marked and "," in column.forms and (delimiter == ";" or "," in column.marked)
+        column.marked
+        and "," in column.forms
+        and (delimiter == ";" or "," in column.marked or "." not in column.forms)
     )
     if column.forms == {","} and delimiter != ",":
         return pa.float64(), ","
@@ -146,22 +154,27 @@ def parse_cells(cells: Any, kind: Any, mark: str) -> Any:
         return cells
     if pa.types.is_binary(kind):
         is_encoded = not pc.match_substring_regex(cells, _FORMS[_BYTES]).false_count
-        return from_base64(cells_after(cells, BASE64_PREFIX)) if is_encoded else cells.cast(kind)
+        return (
+            from_base64(pc.utf8_slice_codeunits(cells, len(BASE64_PREFIX)))
+            if is_encoded
+            else cells.cast(kind)
+        )
     values = _filled(cells)
     if pa.types.is_boolean(kind):
         return pc.ascii_lower(values).cast(kind)
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        if mark == ".":
-            try:
-                return values.cast(kind)
-            except pa.ArrowInvalid:
-                pass
-        values = _plain_numbers(values, mark)
-    return from_text(values, kind)
+    if not pa.types.is_integer(kind) and not pa.types.is_floating(kind):
+        return from_text(values, kind)
+    numbers = _parse_numbers(values, kind, mark)
+    if pa.types.is_floating(kind) and pc.is_inf(numbers).true_count:
+        refuse_overflow(numbers, pc.match_substring(values, "inf", ignore_case=True))
+    return numbers
 
 
-def cells_after(cells: Any, prefix: str) -> Any:
-    return pc.utf8_slice_codeunits(cells, len(prefix))
+def _parse_numbers(values: Any, kind: Any, mark: str) -> Any:
+    if mark == ".":
+        with contextlib.suppress(pa.ArrowInvalid):
+            return values.cast(kind)
+    return _plain_numbers(values, mark).cast(kind)
 
 
 def _plain_numbers(values: Any, mark: str) -> Any:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import posixpath
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,12 +23,30 @@ from ingest.engine.threads import Workers, result_of
 from ingest.errors import InvalidArgumentError
 from ingest.storage.urls import redact
 
-_ROW_GROUP_BYTES = 24 << 20
+_ROW_GROUP_BYTES = 16 << 20
 _PART_BYTES = 128 << 20
 _SAMPLE_ROWS = 16
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class ParquetSource(TableSource):
+    @functools.cached_property
+    def _shared_folders(self) -> int:
+        return len(posixpath.commonprefix(list(map(_folders, self.urls))))
+
+    def _partition(self, url: str, stored: list[str]) -> dict[str, str | None]:
+        """The values that a partitioned table keeps in folder names, such as year=2024."""
+        folders = [name.partition("=") for name in _folders(url)]
+        # A folder that all files share counts only if more such folders follow it.
+        start = self._shared_folders
+        while 0 < start < len(folders) and folders[start - 1][1]:
+            start -= 1
+        return {
+            unquote(key): None if value == _NULL_PARTITION else unquote(value)
+            for key, equals, value in folders[start:]
+            if key and equals and unquote(key) not in stored
+        }
+
     @contextlib.contextmanager
     def _open(self, url: str) -> Iterator[Any]:
         with SeekableFile(url, self.options) as file, reading_as("Parquet", url):
@@ -43,19 +64,33 @@ class ParquetSource(TableSource):
                 parts.append(
                     Part(redact(url), rows, sum(sizes[index] for index in run), (url, run))
                 )
-            return parts, plain_schema(file.schema_arrow)
+            keys = self._partition(url, file.schema_arrow.names)
+            added = [pa.field(key, pa.string()) for key in keys]
+            return parts, plain_schema([*file.schema_arrow, *added])
 
     def tables(self, part: Part) -> Iterator[Any]:
         url, groups = part.place
         with self._open(url) as file:
             names = [name for name in file.schema_arrow.names if self.options.wants(name)]
             choice = {"columns": names, "use_threads": False}
+            partition = self._partition(url, file.schema_arrow.names)
             for group in groups:
                 # The stored size misleads where a dictionary holds long values.
                 sample = next(file.iter_batches(_SAMPLE_ROWS, [group], **choice), None)
                 if sample is not None:
                     row_bytes = max(sample.nbytes / max(len(sample), 1), part.size / part.rows)
-                    yield from file.iter_batches(rows_per_batch(row_bytes), [group], **choice)
+                    for batch in file.iter_batches(rows_per_batch(row_bytes), [group], **choice):
+                        yield _with_constants(batch, partition)
+
+
+def _folders(url: str) -> list[str]:
+    return redact(url).partition("::")[0].split("/")[:-1]
+
+
+def _with_constants(batch: Batch, texts: dict[str, str | None]) -> Batch:
+    for name, text in texts.items():
+        batch = batch.append_column(name, pa.repeat(pa.scalar(text, pa.string()), len(batch)))
+    return batch
 
 
 class ArrowSource(TableSource):

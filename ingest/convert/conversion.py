@@ -34,7 +34,7 @@ from ingest.storage.files import stamp
 from ingest.storage.output import compression_by_name
 from ingest.storage.urls import PathLike, as_url, is_local, redact
 
-# Takes a phase's name and its amount of work, if known. Gives a function that adds to the work done.
+# Takes a phase's name and its amount of work, if known. Gives a function that counts work done.
 Progress: TypeAlias = Callable[
     [str, int | None], contextlib.AbstractContextManager[Callable[[int], None]]
 ]

@@ -85,9 +85,11 @@ class CsvSource(TableSource):
     def settle(self, findings: list[Any]) -> None:
         columns: dict[str, Evidence] = {}
         for file, layout, found in findings:
-            if layout.title:
+            if above := layout.above:
+                more = f" and {len(above) - 1:,} more" * (len(above) > 1)
                 self.notes.append(
-                    f"{file}: left out what is above the header: {layout.title[:60]!r}"
+                    f"{file}: left out what is above the header: {above[0][:60]!r}{more}; if "
+                    f"{layout.names[0][:40]!r} names no column, see --header-row and --delimiter"
                 )
             for name, evidence in found.items():
                 columns[name] = columns.get(name, Evidence()) + evidence
@@ -175,7 +177,7 @@ class CsvSink(LineSink):
 
     def read_back(self, url: str, logical_schema: Any) -> Iterator[Batch]:
         header_lines = len(self.header().splitlines())
-        layout = Layout(self._delimiter, self.schema.names, header_lines, None, False)
+        layout = Layout(self._delimiter, self.schema.names, header_lines, [], False)
         for batch in read_cells(url, layout, self.reading_options()):
             pairs = zip(batch.columns, self.schema.types, strict=True)
             yield self._compared([_restored(cells, kind) for cells, kind in pairs])

@@ -12,16 +12,17 @@ from ingest import kernels
 from ingest.convert.examples import ExampleSource
 from ingest.convert.features import holds_text
 from ingest.convert.options import Options
-from ingest.convert.records import read_records
 from ingest.convert.running import in_order
-from ingest.convert.schemas import conformed_batch, is_list
-from ingest.convert.source import Batch, Part
+from ingest.convert.schemas import conformed_batch
+from ingest.convert.source import Batch, Part, decoded
 from ingest.engine.context import usable_cores
 from ingest.engine.node import UNLIMITED
 from ingest.errors import InvalidArgumentError
+from ingest.formats.tfrecord import TFRecordFormat
 from ingest.values.spans import Spans
 
 _SAMPLE_RECORDS = 1000
+_CHUNK_BYTES = 8 << 20
 # Parsing is faster than any format's writer, so more threads would only hold more memory.
 _MOST_THREADS = 4
 
@@ -29,12 +30,13 @@ _MOST_THREADS = 4
 class GuessedSource(ExampleSource):
     """For records that all have values for the same features. Their number is not known.
 
-    It gives exactly the batches that a survey would lead to, or raises InvalidArgumentError.
+    It gives exactly the rows and types that a survey would lead to, or raises InvalidArgumentError.
     """
 
     def __init__(self, urls: Sequence[str], options: Options) -> None:
         super().__init__(urls, options)
-        sample = [it.slice(0, min(len(it), _SAMPLE_RECORDS)) for it in self._chunks(1)]
+        first = itertools.islice(self._chunks(), 1)
+        sample = [chunk.slice(0, min(len(chunk), _SAMPLE_RECORDS)) for chunk in first]
         schema, self._binary, _ = self.examine(sample)
         _expect(bool(schema.features) and not schema.feature_lists)
         for feature in schema.features.values():
@@ -43,20 +45,23 @@ class GuessedSource(ExampleSource):
         self.settle([(schema, self._binary)])
         self.parts = [Part("", UNLIMITED, 0)]
 
-    def _chunks(self, count: int | None = None) -> Iterator[Spans]:
-        chunks = (chunk for url in self.urls for chunk in read_records(url, self.options))
-        return itertools.islice(chunks, count)
+    def _chunks(self) -> Iterator[Spans]:
+        for url in self.urls:
+            yield from decoded(TFRecordFormat(None), url, self.options, _CHUNK_BYTES)
 
     def read(self, part: Part) -> Iterator[Batch]:
-        decode = self.decoder()
+        decode, features = self.decoder(), self._surveyed.features
+        wanted = {name: features[name] for name in self.schema.names}
+        lists = [name for name, it in wanted.items() if it.width != 1]
+        texts = [name for name, it in wanted.items() if "string" in it.kinds]
+        texts = [name for name in texts if (False, name) not in self._binary]
 
         def checked(records: Spans) -> Any:
             # If each known feature has values, there is no entry left for an unknown one.
             batch = decode(records)
             _expect(kernels.survey.all_have_entries(records.table, self._entries))
-            for name, array in zip(batch.schema.names, batch.columns, strict=True):
-                _expect(not is_list(array.type) or pc.min(pc.list_value_length(array)).as_py())
-                _expect((False, name) in self._binary or holds_text(array))
+            _expect(all(pc.min(pc.list_value_length(batch[name])).as_py() for name in lists))
+            _expect(all(holds_text(batch[name]) for name in texts))
             return conformed_batch(batch, self.schema)
 
         threads = min(usable_cores(), _MOST_THREADS)

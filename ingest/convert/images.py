@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -22,6 +24,15 @@ def _label(path: str) -> str | None:
     return path.partition("/")[0] if "/" in path else None
 
 
+def _links_to_folder(entry: dict[str, Any]) -> bool:
+    path = entry["name"]
+    if not entry.get("islink") or not os.path.isdir(path):
+        return False
+    if any(map(Path(path).samefile, Path(path).parents)):
+        raise InvalidArgumentError(f"{path} links to a folder that holds it; remove the link")
+    return True
+
+
 class ImageSource(TableSource):
     reads_folders = True
 
@@ -33,7 +44,7 @@ class ImageSource(TableSource):
             name = posixpath.basename(entry["name"].rstrip("/"))
             if name.startswith(".") or name == "__MACOSX" or entry["name"].rstrip("/") == here:
                 continue
-            if entry["type"] == "directory":
+            if entry["type"] == "directory" or _links_to_folder(entry):
                 yield from self._walk(folder, f"{prefix}{name}/")
             else:
                 yield prefix + name, entry["size"]

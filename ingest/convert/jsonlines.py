@@ -16,6 +16,7 @@ from ingest.convert.lines import LineSink, as_text, read_lines
 from ingest.convert.rendering import BASE64_KEY, as_json, from_base64, is_quoted, joined
 from ingest.convert.schemas import (
     any_lengths,
+    checked_cast,
     conformed_batch,
     is_list,
     leaves,
@@ -29,7 +30,7 @@ from ingest.storage.urls import redact
 
 _BYTES = pa.struct([(BASE64_KEY, pa.string())])
 # pyarrow refuses the words that Python writes for these, so they pass through it as numbers.
-_NAN, _INFINITY = 1.2345678987654e-301, 1.2345678987654e301
+_NAN, _INFINITY = 7.310586204417293e-301, 7.310586204417293e301
 _STAND_INS = {b"NaN": repr(_NAN).encode(), b"Infinity": repr(_INFINITY).encode()}
 _UP_TO_A_WORD = re.compile(rb'((?:[^"NI]++|"(?:[^"\\]++|\\.)*+"?)*+)(NaN|Infinity|.|\Z)', re.DOTALL)
 _LONG_INTEGER = re.compile(rb"[:,\[]\s*(-?\d{16,400})\s*[,\]}]")
@@ -66,10 +67,10 @@ def restored(array: Any, kind: Any) -> Any:
     if array.type == _BYTES:
         return from_base64(array.flatten()[0])
     if pa.types.is_floating(array.type):
-        array = pc.if_else(pc.equal(array, _NAN), float("nan"), array)
+        array = pc.if_else(pc.equal(pc.abs(array), _NAN), float("nan"), array)
         is_infinite = pc.equal(pc.abs(array), _INFINITY)
         array = pc.if_else(is_infinite, pc.multiply(array, float("inf")), array)
-    return from_text(array, kind) if pa.types.is_string(array.type) else array.cast(kind)
+    return from_text(array, kind) if pa.types.is_string(array.type) else checked_cast(array, kind)
 
 
 def from_text(texts: Any, kind: Any) -> Any:

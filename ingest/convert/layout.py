@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     delimiter: str
     names: list[str]
     skipped_lines: int  # the header, and all above it
-    title: str | None
+    above: list[str]  # the rows that the search for the header passed over
     is_padded: bool  # a space follows each delimiter
 
 
@@ -104,7 +104,7 @@ def find_layout(sample: str, usual_delimiter: str, options: Options) -> Layout:
     is_padded = 0 < line.count(delimiter) == line.count(f"{delimiter} ")
     if options.header_row == 0:
         names = [f"column_{index + 1}" for index in range(len(header.cells))]
-        return Layout(delimiter, names, start, None, is_padded)
+        return Layout(delimiter, names, start, [], is_padded)
     names = [cell.strip() for cell in header.cells]
     if options.header_row is None:
         _refuse_doubtful_header(
@@ -113,8 +113,8 @@ def find_layout(sample: str, usual_delimiter: str, options: Options) -> Layout:
     refuse_repeats(
         list(filter(None, names)), f"line {header.first_line}", f"rename one, or {_HEADER_ADVICE}"
     )
-    title = None if header is rows[0] else lines[rows[0].first_line - 1].strip()
-    return Layout(delimiter, names, header.last_line, title, is_padded)
+    above = [lines[row.first_line - 1].strip() for row in rows[: rows.index(header)]]
+    return Layout(delimiter, names, header.last_line, above, is_padded)
 
 
 def _refuse_doubtful_header(header: _Row, names: list[str], below: list[_Row]) -> None:

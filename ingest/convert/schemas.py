@@ -99,10 +99,23 @@ def leaves(array: Any) -> Iterator[Any]:
         yield array
 
 
-def _cast(array: Any, kind: Any) -> Any:
+def refuse_overflow(values: Any, were_infinite: Any) -> Any:
+    """`values`, unless one of them has only become infinite by being made to fit."""
+    if pc.and_not(pc.is_inf(values), were_infinite).true_count:
+        raise pa.ArrowInvalid("a number is too large for it")
+    return values
+
+
+def checked_cast(array: Any, kind: Any) -> Any:
     if pa.types.is_duration(array.type) and pa.types.is_time(kind):
         return array.cast(pa.int64()).cast(f"int{kind.bit_width}").view(kind)
-    return array.cast(kind)
+    result = array.cast(kind)
+    if pa.types.is_floating(array.type) and pa.types.is_floating(kind):
+        return refuse_overflow(result, pc.is_inf(array))
+    is_number = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
+    if is_number and pa.types.is_boolean(kind) and not result.cast(array.type).equals(array):
+        raise pa.ArrowInvalid("a number is neither 0 nor 1")
+    return result
 
 
 def _zipped(array: Any) -> Any:
@@ -116,7 +129,7 @@ def _zipped(array: Any) -> Any:
     return pa.ListArray.from_arrays(offsets_of(lists[0]), items, mask=null_mask(lists[0]))
 
 
-def conformed(array: Any, kind: Any, cast: Callable[[Any, Any], Any] = _cast) -> Any:
+def conformed(array: Any, kind: Any, cast: Callable[[Any, Any], Any] = checked_cast) -> Any:
     """`array` as `kind`. Missing fields are null, and `cast` converts the leaves."""
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
@@ -124,7 +137,7 @@ def conformed(array: Any, kind: Any, cast: Callable[[Any, Any], Any] = _cast) ->
         array = array.dictionary_decode()
     if pa.types.is_map(array.type):
         array = array.view(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))
-    if array.type == kind and cast is _cast:
+    if array.type == kind and cast is checked_cast:
         return array
     if array.null_count == len(array):
         return pa.nulls(len(array), kind)
@@ -144,9 +157,9 @@ def conformed(array: Any, kind: Any, cast: Callable[[Any, Any], Any] = _cast) ->
     return cast(array, kind)
 
 
-def conformed_batch(batch: Any, schema: Any, cast: Callable[[Any, Any], Any] = _cast) -> Any:
+def conformed_batch(batch: Any, schema: Any, cast: Callable[[Any, Any], Any] = checked_cast) -> Any:
     """The columns of `schema` from `batch`, or an error that names the one that does not fit."""
-    if batch.schema == schema and cast is _cast:
+    if batch.schema == schema and cast is checked_cast:
         return batch
     found = dict(zip(batch.schema.names, batch.columns, strict=True))
     absent = pa.nulls(len(batch))
