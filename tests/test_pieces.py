@@ -100,3 +100,14 @@ def test_a_file_that_changes_after_it_was_cut_is_refused(tmp_path):
     (tmp_path / "f").write_bytes(framed([b"12345678"] * 101))
     with pytest.raises(FailedPreconditionError):
         list(read(pieces[3:4]))
+
+
+def test_pieces_of_a_remote_file(store):
+    rng = random.Random(0)
+    records = [payload(rng) for _ in range(30)]
+    content = framed(records)
+    store.put("f", content)
+    whole = Piece(store.url("f"), len(content))
+    pieces = split([whole], len(content) // 4, store.options, map)
+    chunks = [chunk for piece in pieces for chunk in piece.read(store.options)]
+    assert len(pieces) > 2 and [row for chunk in chunks for row in chunk.rows()] == records

@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 _NAMESPACES = ["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 # The shell stays, as the process that reaps orphans.
 _INSIDE = 'ip link set lo up && "$@"; exit $?'
-_STORE_BYTES = 1 << 30
+_STORE_BYTES = 2 << 30
 
 
 def is_isolated() -> bool:

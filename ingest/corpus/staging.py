@@ -37,12 +37,11 @@ from ingest.storage.atomic import AtomicFile
 from ingest.storage.compression import PLAIN, compression_name
 from ingest.storage.folders import Folder, is_plain_name
 from ingest.storage.output import SUFFIXES, Codec, OutputFile
-from ingest.storage.urls import StorageOptions, is_local, redact
+from ingest.storage.urls import CONNECTIONS, StorageOptions, is_local, redact
 from ingest.values.columns import Column
 
 # Put in the staging folder once the old corpus is gone: files outside it are then the new ones.
 _CLEARED = "cleared"
-_REQUESTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -216,5 +215,5 @@ def _write(folder: Folder, name: str, content: bytes) -> None:
 
 
 def _for_each(action: Callable[[str], None], names: Iterable[str]) -> None:
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
         list(pool.map(action, names))

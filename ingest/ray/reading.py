@@ -39,8 +39,8 @@ from ingest.storage.urls import StorageOptions, redact
 from ingest.values.spans import Spans
 
 _LEAST_SPLIT_BYTES = 128 << 20
-# Ray's own floor is 1 MiB, and it takes longer to pass such a block on than we take to fill it.
-_LEAST_BLOCK_BYTES = 32 << 20
+# Ray would go down to 1 MiB, but takes as long to start a task as we take to fill 20 MiB.
+_LEAST_BLOCK_BYTES = 64 << 20
 _SAMPLED_FILES = 8
 
 

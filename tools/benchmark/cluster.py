@@ -29,7 +29,7 @@ from tools.isolated import ray_cluster
 def numeric_sample(folder: Path, rng: Any) -> None:
     """As much as Ray's own reader gets through in a few seconds."""
     records = iter(ingest.TFRecordDataset(corpora.files(corpora.numeric(folder.parent))))
-    corpora.write_shards(folder, lambda: itertools.islice(records, 500))
+    corpora.write_shards(folder, lambda: itertools.islice(records, 250))
 
 
 def seconds_of(job: Callable[[], object], runs: int = 3) -> float:
@@ -49,33 +49,37 @@ def parse_here(files: list[str], shapes: Any) -> None:
     deque(ingest.TFRecordDataset(files).parse(features(shapes)).batch(1024), 0)
 
 
-def on_a_cluster(root: Path) -> None:
-    sample = corpora.files(numeric_sample(root))
-    large = corpora.files(corpora.numeric_ten_times(root))
-    with ray_cluster(usable_cores()):
-        import ray.data
+def read_on_ray(files: list[str]) -> Any:
+    from ingest.ray import read_tfrecords
 
-        from ingest.ray import read_tfrecords
+    return read_tfrecords(files, features(NUMERIC))
 
-        ray.data.DataContext.get_current().enable_progress_bars = False
-        ours = functools.partial(read_tfrecords, features=features(NUMERIC))
-        theirs = ray.data.read_tfrecords
-        few, digest = digest_batches(ours(sample).iter_batches())  # this also warms the workers
-        if (few, digest) != digest_batches(theirs(sample).iter_batches()):
-            raise SystemExit("ray.data.read_tfrecords gave other data than ingest")
-        many = count_rows(ours(large))
-        jobs = [
-            ("ray.data.read_tfrecords", few, lambda: count_rows(theirs(sample)), 1),
-            ("ingest.ray.read_tfrecords", few, lambda: count_rows(ours(sample)), 3),
-            ("ingest.ray.read_tfrecords", many, lambda: count_rows(ours(large)), 3),
-            ("ingest, in one process", many, lambda: parse_here(large, NUMERIC), 3),
-        ]
-        rates = [count / seconds_of(job, runs) for _, count, job, runs in jobs]
-    print("| Reader | Records | Records/s | Against Ray's | Against one process |")
-    print("|---|--:|--:|--:|--:|")
-    for (name, count, *_), rate in zip(jobs, rates, strict=True):
-        ratios = f"{rate / rates[0]:,.1f}x | {rate / rates[-1]:.2f}x"
-        print(f"| {name} | {count:,} | {rate:,.0f} | {ratios} |")
+
+def compare(count: int, ours: float, peer: str, theirs: float) -> None:
+    print(
+        f"{count:,} records: ingest.ray {count / ours:,.0f}/s, {peer} {count / theirs:,.0f}/s, "
+        f"{theirs / ours:.2f}x"
+    )
+
+
+def against_ray(root: Path) -> None:
+    from ray.data import read_tfrecords
+
+    files = corpora.files(numeric_sample(root))
+    count, digest = digest_batches(read_on_ray(files).iter_batches())  # this also warms up
+    if (count, digest) != digest_batches(read_tfrecords(files).iter_batches()):
+        raise SystemExit("ray.data.read_tfrecords gave other data than ingest")
+    ours = seconds_of(lambda: read_on_ray(files).materialize())
+    theirs = seconds_of(lambda: read_tfrecords(files).materialize())
+    compare(count, ours, "ray.data.read_tfrecords", theirs)
+
+
+def against_one_process(root: Path) -> None:
+    files = corpora.files(corpora.numeric_ten_times(root))
+    parse_here(files[:1], NUMERIC)
+    theirs = seconds_of(lambda: parse_here(files, NUMERIC))
+    count = count_rows(read_on_ray(files))
+    compare(count, seconds_of(lambda: count_rows(read_on_ray(files))), "one process", theirs)
 
 
 def on_one_core(root: Path) -> None:
@@ -103,15 +107,23 @@ def on_one_core(root: Path) -> None:
 
 
 def main() -> None:
-    parts = {"cluster": on_a_cluster, "core": on_one_core}
+    parts = {"ray": against_ray, "process": against_one_process, "core": on_one_core}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument(
         "--data", type=Path, default=Path(tempfile.gettempdir(), "ingest-benchmark")
     )
     options = parser.parse_args()
-    for name in [options.only] if options.only else parts:
-        parts[name](options.data)
+    names = [options.only] if options.only else list(parts)
+    if on_ray := [name for name in names if name != "core"]:
+        with ray_cluster(usable_cores()):
+            from ray.data import DataContext
+
+            DataContext.get_current().enable_progress_bars = False
+            for name in on_ray:
+                parts[name](options.data)
+    if "core" in names:
+        on_one_core(options.data)
 
 
 if __name__ == "__main__":
