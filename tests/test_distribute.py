@@ -275,6 +275,33 @@ def test_a_state_is_refused_once_the_shares_have_moved(tmp_path):
         next(resumed)
 
 
+@pytest.mark.parametrize("size", [9, 49])
+@pytest.mark.parametrize("then", [lambda it: it, lambda it: it.skip(0), Dataset.global_shuffle])
+def test_every_rank_refuses_a_file_that_changed_between_epochs(tmp_path, then, size):
+    def build():
+        return ids(then(ingest.TFRecordDataset(str(tmp_path / "part-*")))).batch(8)
+
+    write(tmp_path, [24, 24])
+    ranks = [build().distribute(3, rank) for rank in range(3)]
+    check_even(list(map(plain, ranks)), range(48), 8)
+    write(tmp_path, [24, size])
+    for share in ranks:
+        with pytest.raises(ingest.FailedPreconditionError, match="build the dataset again"):
+            next(iter(share))
+    check_even(shares(build, 3), range(24 + size), 8)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_remote_files(store, pack):
+    urls = [
+        store.put(f"part-{run.start}", pack(framed(example(id=[i]) for i in run)))
+        for run in (range(5), range(5, 43))
+    ]
+    records = ids(ingest.TFRecordDataset(urls, storage_options=store.options))
+    check_even(shares(lambda: records.batch(8), 2), range(43), 8)
+    check_even(shares(lambda: records.global_shuffle().batch(8), 2), range(43), 8)
+
+
 def test_bad_arguments():
     dataset = Dataset.range(4)
     for arguments in (0, 0), (2, 2), (2, -1):

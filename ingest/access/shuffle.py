@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from ingest.access.plans import check_plan, table_of
 from ingest.access.tables import Table
 from ingest.engine.context import Context
 from ingest.engine.damage import keep_fatal
-from ingest.engine.node import UNKNOWN, Node, Reader, Unary
+from ingest.engine.node import HIDDEN, UNKNOWN, Node, Reader, Unary
 from ingest.engine.randomness import RandomStream, Seed, random_words, reshuffles
 from ingest.engine.transform import Outcome, Transform
+from ingest.errors import FailedPreconditionError
 from ingest.ops.annotations import AssertCardinality, WithOptions
 from ingest.ops.functions import Filter, Map
 from ingest.ops.ignoring import IgnoreErrors
@@ -52,6 +53,14 @@ def _with_cuts_first(plan: Node) -> Node:
     return replace(below, input=_with_cuts_first(replace(plan, input=below.input)))
 
 
+def check_count_holds(before: int, now: int) -> None:
+    if before != now and UNKNOWN not in (before, now):
+        raise FailedPreconditionError(
+            f"the data was split over the ranks by a count of {before:,} records that is now "
+            f"{now:,}; build the dataset again after changing its files"
+        )
+
+
 def permuted(positions: Array, size: int, seed: Seed) -> Array:
     """The elements that stand at `positions` in the permutation of `size` that `seed` picks."""
     rounds = 24 if size <= 1 << 16 else 8  # narrow halves mix slowly
@@ -72,6 +81,7 @@ class GlobalShuffle(Unary):
     start: int = 0
     step: int = 1
     count: int | None = None
+    counted: int = field(default=UNKNOWN, metadata=HIDDEN)  # the total that the ranks rely on
 
     @property
     def is_whole(self) -> bool:
@@ -105,6 +115,7 @@ class GlobalShuffle(Unary):
         seed = self.seed.open(context)
         try:
             table = table_of(self.input, context)
+            check_count_holds(self.counted, table.size)
         except Exception as error:
             keep_fatal(error)
             raise

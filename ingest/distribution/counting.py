@@ -15,6 +15,7 @@ from ingest.engine.context import Context
 from ingest.engine.node import INFINITE, UNKNOWN, UNLIMITED, Node, Reader, Unary
 from ingest.engine.randomness import reshuffles
 from ingest.engine.traversal import Traversal
+from ingest.formats.decoding import FileFormat
 from ingest.formats.index_store import record_counts
 from ingest.ops.annotations import WithOptions
 from ingest.ops.caching.nodes import Cache
@@ -27,10 +28,14 @@ from ingest.ops.interleave import Cycling, Interleave
 from ingest.ops.sequence import Prefetch, Repeat
 from ingest.ops.shuffle import Shuffle
 from ingest.ops.sources import Constant, Range, Slices
+from ingest.storage.files import stamps
+from ingest.storage.urls import StorageOptions
+from ingest.storage.user_cache import location_of
 from ingest.values.columns import Column
 
 # With more inner datasets than this, they are taken to be made from data and not from files.
 _MOST_PARTS = 1 << 20
+_known_counts: dict[tuple[str, str, str], int] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,8 +97,20 @@ def _counts_of(plans: list[Node], context: Context) -> list[int]:
         if file_format.skips_damage() or context.skip_damage:
             counts += [UNKNOWN] * len(urls)
         else:
-            counts += record_counts(urls, file_format, options)
+            counts += _file_counts(urls, file_format, options)
     return counts
+
+
+def _file_counts(urls: list[str], file_format: FileFormat, options: StorageOptions) -> list[int]:
+    """Every pass asks again, so a file that has not changed costs only a look at its stamp."""
+    versions = [
+        (location_of(url), stamp, repr(file_format))
+        for url, stamp in zip(urls, stamps(urls, options), strict=True)
+    ]
+    new = {it: url for it, url in zip(versions, urls, strict=True) if it not in _known_counts}
+    counts = record_counts(list(new.values()), file_format, options)
+    _known_counts.update(zip(new, counts, strict=True))
+    return [_known_counts[version] for version in versions]
 
 
 class Parts(NamedTuple):

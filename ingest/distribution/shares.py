@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ingest.access.shuffle import GlobalShuffle
+from ingest.access.shuffle import GlobalShuffle, check_count_holds
 from ingest.corpus.shards import ReadShards
 from ingest.distribution.agreement import with_common_inner_seeds, with_common_seeds
 from ingest.distribution.counting import Parts, as_reader, count_of, in_order
@@ -15,7 +16,7 @@ from ingest.distribution.dealing import Deal, Seat
 from ingest.engine.context import Context
 from ingest.engine.damage import keep_fatal
 from ingest.engine.describe import fingerprint
-from ingest.engine.node import HIDDEN, Node, Reader, Unary
+from ingest.engine.node import HIDDEN, UNKNOWN, Node, Reader, Unary
 from ingest.engine.randomness import stream_of
 from ingest.errors import FailedPreconditionError
 from ingest.formats.index_range import RecordRange
@@ -64,18 +65,35 @@ class Share(Unary):
 
     def open(self, context: Context, state: Any) -> Reader:
         # Ranks count for themselves, so all must count alike, whatever each does about damage.
+        counting = replace(context, skip_damage=False)
         try:
-            plan = self._own_plan(replace(context, skip_damage=False))
+            self._count_again(counting)
+            plan = self._own_plan(counting)
         except Exception as error:
             keep_fatal(error)
             raise
         return plan.open(inner_context(self, context), state)
 
+    def _count_again(self, context: Context) -> None:
+        """Files may have changed since they were counted, as between two epochs."""
+        source = self.input
+        if context.probing or isinstance(source, GlobalShuffle):  # which checks as it opens
+            return
+        if any(node.freezes_order for node in source.walk()):  # a cache may outlive its files
+            return
+        if before := self._found.get("parts"):
+            now = Parts.of(source, context) or before
+            for pair in itertools.zip_longest(before.counts, now.counts, fillvalue=0):
+                check_count_holds(*pair)
+        elif (total := self._found.get("total", UNKNOWN)) >= 0:
+            check_count_holds(total, count_of(source, context))
+
     def _own_plan(self, context: Context) -> Node:
         source, seat = self.input, self.seat
         if isinstance(source, GlobalShuffle):
             count = None if seat.remainder == "balance" else self.size(seat.rank, context)
-            return replace(source, start=seat.rank, step=seat.world_size, count=count)
+            share = replace(source, start=seat.rank, step=seat.world_size, count=count)
+            return replace(share, counted=self._found.get("total", UNKNOWN))
         if isinstance(source, ReadShards):
             cuts = [(source.ranges[at], run) for at, run in _cuts(source.record_counts, seat)]
             return ReadShards.of(
