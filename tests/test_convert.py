@@ -361,7 +361,7 @@ def test_the_values_in_the_folder_names_of_a_partitioned_table_are_kept():
 
 @pytest.mark.parametrize("destination", ["out", "out.jsonl", "out.csv", "out.parquet"])
 @pytest.mark.parametrize(
-    "rows", [[[[], []], None], [[[None], []], None], [[[None], [None]]], [None]]
+    "rows", [[[[], []], None], [[[None], []], None], [[[None], [None] * 2]], [None]]
 )
 def test_lists_of_a_fixed_size_that_hold_no_value(rows, destination):
     table = pa.table({"a": pa.array(rows, pa.list_(pa.list_(pa.null()), 2))})

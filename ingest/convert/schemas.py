@@ -47,6 +47,11 @@ def with_leaves(kind: Any, change: Callable[[Any], Any]) -> Any:
     return change(kind)
 
 
+def _leaf_types(kind: Any) -> list[Any]:
+    children = [kind.field(index).type for index in range(kind.num_fields)]
+    return [leaf for child in children for leaf in _leaf_types(child)] if children else [kind]
+
+
 def plain_type(kind: Any) -> Any:
     """The type for these values without dictionaries, views, extensions, maps or wide offsets."""
 
@@ -61,7 +66,9 @@ def plain_type(kind: Any) -> Any:
             return pa.binary()
         return _PLAIN.get(str(leaf), leaf)
 
-    return with_leaves(kind, plain)
+    # pyarrow miscounts nulls when it casts lists of them to a fixed size.
+    has_nulls = pa.null() in _leaf_types(kind)
+    return with_leaves(any_lengths(kind) if has_nulls else kind, plain)
 
 
 def plain_schema(fields: Iterable[Any]) -> Any:
