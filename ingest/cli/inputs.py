@@ -10,13 +10,13 @@ from typing import cast
 from ingest.corpus.chunks import chunks_of
 from ingest.corpus.shards import ShardRange, ReadRange
 from ingest.engine.node import UNLIMITED
-from ingest.formats.manifest import Manifest, Shard, load_manifest
+from ingest.formats.manifest import MANIFEST_NAME, Manifest, Shard, load_manifest
 from ingest.formats.tfrecord import TFRecordFormat
 from ingest.inspection import record_chunks
 from ingest.storage.files import StoredFile
 from ingest.storage.folders import Folder
-from ingest.storage.listing import expand, is_pattern
-from ingest.storage.urls import StorageOptions, as_url, filesystem, is_local, naming_errors, redact
+from ingest.storage.listing import expand, is_file, is_pattern
+from ingest.storage.urls import StorageOptions, as_url, is_local, naming_errors, redact
 from ingest.values.spans import Spans
 
 _PROBE_BYTES = 4096
@@ -94,7 +94,9 @@ def find_inputs(names: tuple[str, ...], options: StorageOptions) -> Inputs:
             parts = [ShardRange(folder, it, 0, it.records, manifest.id) for it in manifest.shards]
             files += [InputFile(part.url, options, part) for part in parts]
         else:
-            files += [InputFile(match, options) for match in expand([url], options)]
+            matches = expand([url], options)
+            data = [it for it in matches if not redact(it).endswith(f"/{MANIFEST_NAME}")]
+            files += [InputFile(match, options) for match in data or matches]
     return Inputs(files, manifests)
 
 
@@ -102,5 +104,4 @@ def _may_be_folder(url: str, options: StorageOptions) -> bool:
     if is_local(url) or is_pattern(url):
         return os.path.isdir(url)
     with naming_errors(url, options):
-        fs, path = filesystem(url, options)
-        return url.endswith("/") or not fs.isfile(path)
+        return not is_file(url, options)

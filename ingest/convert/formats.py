@@ -64,7 +64,8 @@ def guessed_source(urls: list[str], options: Options) -> Any:
 
 def suffix_of(url: str) -> str:
     """The end of a name without its compression and shard number, such as "csv"."""
-    name = posixpath.basename(redact(url).partition("::")[0].rstrip("/")).lower()
+    link = redact(url).removeprefix("simplecache::").partition("::")[0]
+    name = posixpath.basename(link.rstrip("/")).lower()
     if compression_by_name(name) != PLAIN:
         name = posixpath.splitext(name)[0]
     return posixpath.splitext(_SHARD_NUMBER.sub("", name))[1][1:]
