@@ -84,7 +84,7 @@ class ParquetSource(TableSource):
 
 
 def _folders(url: str) -> list[str]:
-    return redact(url).partition("::")[0].split("/")[:-1]
+    return redact(url).split("/")[:-1]
 
 
 def _with_constants(batch: Batch, texts: dict[str, str | None]) -> Batch:
