@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from ingest.corpus.chunks import chunks_of
-from ingest.corpus.shards import ShardRange, ReadRange
+from ingest.corpus.shards import ReadRange, ShardRange
 from ingest.engine.node import UNLIMITED
 from ingest.formats.manifest import MANIFEST_NAME, Manifest, Shard, load_manifest
 from ingest.formats.tfrecord import TFRecordFormat
