@@ -234,6 +234,19 @@ def test_each_rank_has_its_own_cache(tmp_path, name):
     check_even(shares(lambda: source().cache(path).batch(5), 3), range(21), 5)
 
 
+@pytest.mark.parametrize("remainder", ["balance", "pad"])
+def test_a_cache_of_a_share_that_has_moved_is_refused(tmp_path, remainder):
+    def build():
+        records = ids(ingest.TFRecordDataset(str(tmp_path / "part-*")))
+        return records.cache(tmp_path / "cached").batch(8).distribute(2, 0, remainder=remainder)
+
+    write(tmp_path, [24, 24])
+    assert plain(build()) == plain(build())
+    write(tmp_path, [24, 56])
+    with pytest.raises(ingest.FailedPreconditionError, match=r"holds 24 .* is now 40"):
+        next(iter(build()))
+
+
 def test_caches_filled_in_different_epochs_agree():
     parts = [Dataset.range(20).global_shuffle(0).cache().distribute(2, rank) for rank in range(2)]
     next(iter(parts[0]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ingest.corpus.shards import ReadShards
 from ingest.distribution.agreement import (
@@ -14,9 +15,11 @@ from ingest.distribution.agreement import (
 )
 from ingest.distribution.dealing import FillUp, Seat
 from ingest.distribution.shares import Share
-from ingest.distribution.steps import InStep, is_in_step, shares_in
-from ingest.engine.node import Node
-from ingest.errors import InvalidArgumentError
+from ingest.distribution.steps import InStep, count_on, is_in_step, shares_in
+from ingest.engine.context import Context
+from ingest.engine.damage import keep_fatal
+from ingest.engine.node import Node, Reader
+from ingest.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from ingest.ops.annotations import WithOptions
 from ingest.ops.batching import Batch
 from ingest.ops.caching.nodes import Cache
@@ -42,6 +45,30 @@ _ADAPTED = *_BATCHING, Cache, Repeat
 @dataclass(frozen=True, eq=False, repr=False)
 class RankCache(Cache):
     """A cache that holds one rank's share."""
+
+    def open(self, context: Context, state: Any) -> Reader:
+        try:
+            if isinstance(self.store, FileStore) and not context.probing:
+                self._check_size(self.store, replace(context, skip_damage=False))
+        except Exception as error:
+            keep_fatal(error)
+            raise
+        return super().open(context, state)
+
+    def _check_size(self, store: FileStore, context: Context) -> None:
+        """Another rank may have no cache, and take its share of the data as it is now."""
+        if (cache := store.open_file(context)) is None:
+            return
+        cache.close()
+        try:
+            share = count_on(self.input, shares_in(self)[0].seat.rank, context)
+        except NotFoundError:  # a cache may outlive its files
+            return
+        if share >= 0 and share != (held := int(cache.splits[-1])):
+            raise FailedPreconditionError(
+                f"the cache {cache.name} holds {held:,} elements, but this rank's share is now "
+                f"{share:,}, so the ranks would be out of step; remove the caches of all ranks"
+            )
 
 
 def distribute(plan: Node, seat: Seat) -> Node:
