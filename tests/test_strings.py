@@ -1,4 +1,4 @@
-"""Making bytes objects from spans, where equal strings may share one."""
+"""Making bytes objects from spans."""
 
 import numpy as np
 import pytest

@@ -19,7 +19,7 @@ from numba.np.arrayobj import populate_array
 
 from ingest.kernels.jit import helper
 
-STACK_INTS = 1024
+STACK_INTS = 64
 _WORD = ir.IntType(64)
 _POINTER = cgutils.voidptr_t
 
@@ -107,12 +107,6 @@ def _emit_new_bytes(context: Any, builder: Any, address: Any, size: Any) -> Any:
     return builder.ptrtoint(made, _WORD)
 
 
-def _emit_hold(context: Any, builder: Any, address: Any) -> Any:
-    api = context.get_python_api(builder)
-    api.incref(builder.inttoptr(address, api.pyobj))
-    return context.get_dummy_value()
-
-
 def _emit_bytes_data(context: Any, builder: Any, address: Any) -> Any:
     api = context.get_python_api(builder)
     return builder.ptrtoint(api.bytes_as_string(builder.inttoptr(address, api.pyobj)), _WORD)
@@ -134,9 +128,8 @@ trailing_zeros = _operation(
 )
 leading_zeros = _operation(types.int64, 1, lambda _, builder, a: builder.ctlz(a, cgutils.false_bit))
 
-# These three need the GIL.
+# These two need the GIL.
 new_bytes_object = _operation(types.int64, 2, _emit_new_bytes)
-hold_object = _operation(types.void, 1, _emit_hold)
 bytes_object_data = _operation(types.int64, 1, _emit_bytes_data)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ingest.kernels.jit import helper
 from ingest.kernels.memory import (
+    STACK_INTS,
     address_of,
     bytes_at,
     copy_bytes,
@@ -34,7 +35,7 @@ NO_KIND, BYTES, FLOATS, INTS = 0, 1, 2, 3
 FIELD_1, FIELD_2 = 0x0A, 0x12
 _HIGH_BITS = 0x8080808080808080 - (1 << 64)
 _LONGEST_VARINT = 10
-_WINDOW = 64  # one bit of a word for each byte
+_WINDOW = STACK_INTS  # one bit of a word for each byte
 
 
 @helper
@@ -208,7 +209,7 @@ def key_ends(data: Any, at: int, length: int) -> tuple[int, int]:
 
 
 @helper
-def mix(word: int) -> int:
+def _mix(word: int) -> int:
     return wrapping_multiply(word ^ shift_right(word, 32), 0x2545F4914F6CDD1D)
 
 
@@ -222,9 +223,9 @@ def key_slot(data: Any, at: int, length: int, keys: Any) -> int:
     mixed = wrapping_multiply(head ^ length, 0x2545F4914F6CDD1D) ^ tail
     middle = 8
     while middle < length - 8:
-        mixed = mix(mixed) ^ load64(data, at + middle)
+        mixed = _mix(mixed) ^ load64(data, at + middle)
         middle += 8
-    slot = shift_right(mix(mixed), 36)
+    slot = shift_right(_mix(mixed), 36)
     while True:
         slot &= len(keys) - 1
         key = row_of(keys, slot, 5)

@@ -114,20 +114,8 @@ def numeric_ten_times(folder: Path, rng: np.random.Generator) -> None:
 
 @corpus
 def strings(folder: Path, rng: np.random.Generator) -> None:
-    """No string repeats within a batch."""
-    _write_strings(folder, rng, lambda: rng.integers(2**32, size=26))
-
-
-@corpus
-def categories(folder: Path, rng: np.random.Generator) -> None:
-    """Zipf-like draws from vocabularies of 4 to 10 million hashed values, as in click logs."""
-    sizes = np.geomspace(4, 1e7, 26)
-    _write_strings(folder, rng, lambda: (sizes ** rng.random(26)).astype(int) * 0x9E3779B1 % 2**32)
-
-
-def _write_strings(folder: Path, rng: np.random.Generator, draw: Callable[[], np.ndarray]) -> None:
     def make() -> bytes:
-        words = [[b"%08x" % word] for word in draw().tolist()]
+        words = [[b"%08x" % word] for word in rng.integers(2**32, size=26).tolist()]
         return example(_numbers(rng, 7, 7) | dict(zip(STRING_NAMES, words, strict=True)), rng)
 
     write_shards(folder, _resampled(make, rng, 30_000))

@@ -100,7 +100,6 @@ WORKLOADS = [
     parsed("numeric", corpora.numeric, NUMERIC, 1024, 5),
     parsed("numeric-one-file", corpora.numeric_one_file, NUMERIC, 1024, 5),
     parsed("strings", corpora.strings, STRINGS, 1024, 4),
-    parsed("categories", corpora.categories, STRINGS, 1024, 4),
     parsed("tokens", corpora.tokens, TOKENS, 256, 2.5),
     parsed("images", corpora.images, IMAGES, 64, 3),
     parsed("gzip", corpora.numeric_gzip, NUMERIC, 1024, 4, "GZIP"),
