@@ -15,7 +15,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from ingest.extras import require
 from ingest.formats.protos.tensor_pb2 import Tensor
-from ingest.parsing.tensors import _LAYOUTS
+from ingest.parsing.tensors import LAYOUTS
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array, dtype_name
 from ingest.values.spans import LENGTH, Spans
@@ -46,7 +46,7 @@ CONTENTS = (
     Content("WAV", ".wav", b"RIFF????WAVE"),
     Content("NPY", ".npy", b"\x93NUMPY"),
 )
-_TENSOR_DTYPES = {14: "bfloat16"} | {it[0]: dtype_name(dtype) for dtype, it in _LAYOUTS.items()}
+_TENSOR_DTYPES = {14: "bfloat16"} | {it[0]: dtype_name(dtype) for dtype, it in LAYOUTS.items()}
 _PREFIX_BYTES = max(len(content.signature) for content in CONTENTS)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _MAY_START = np.isin(np.arange(256), [ord(content.signature[:1]) for content in CONTENTS[1:]])

@@ -108,7 +108,7 @@ class FieldReader(ABC):
         """The kernel's hash table and outputs."""
         names = lasting_spans(tuple(key.encode() for key in self._keys))
         keys = np.full((1 << (8 * len(names)).bit_length(), 5), -1, np.int64)
-        kernels.example.index_keys(names.table, keys)
+        kernels.example.index_keys(names.table, np.arange(len(names)), keys)
         outputs = [
             (self._keys[field.key], KINDS[field.dtype], field.width, self._absent(field))
             for field in self.fields

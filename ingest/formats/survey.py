@@ -80,10 +80,11 @@ class _KeyTables:
         if 2 * len(self.numbers) > self.tables.shape[1]:
             self.tables = np.full((2, 1 << (2 * len(self.numbers)).bit_length(), 5), -1, np.int64)
             new, self._names = list(self.numbers), []
-        if new:
-            self._names.append(Spans.of_bytes([key.name.encode() for key in new]))
-            places = np.array([(key.is_list, self.numbers[key]) for key in new], np.int64)
-            kernels.survey.enter_keys(np.hstack([self._names[-1].table, places]), self.tables)
+        for is_list, table in enumerate(self.tables):
+            if own := [key for key in new if key.is_list == is_list]:
+                self._names.append(Spans.of_bytes([key.name.encode() for key in own]))
+                numbers = np.array([self.numbers[key] for key in own], np.int64)
+                kernels.example.index_keys(self._names[-1].table, numbers, table)
 
 
 class Survey:

@@ -33,13 +33,13 @@ from ingest.kernels.wire import (
 DONE, UNUSUAL, MISSING, WRONG_KIND, WRONG_COUNT = range(5)
 
 
-@kernel("void(int64[:, ::1], int64[:, ::1])")
-def index_keys(names: Any, keys: Any) -> None:
-    """Enter the spans `names` in the empty hash table `keys`."""
-    for number in range(len(names)):
-        name = bytes_at(names[number, 0], names[number, 1])
+@kernel("void(int64[:, ::1], int64[::1], int64[:, ::1])")
+def index_keys(names: Any, numbers: Any, keys: Any) -> None:
+    """Enter the spans `names`, with their `numbers`, in the hash table `keys`."""
+    for row in range(len(names)):
+        name = bytes_at(names[row, 0], names[row, 1])
         slot = key_slot(name, 0, len(name), keys)
-        keys[slot, 0], keys[slot, 1], keys[slot, 4] = number, len(name), names[number, 0]
+        keys[slot, 0], keys[slot, 1], keys[slot, 4] = numbers[row], len(name), names[row, 0]
         keys[slot, 2], keys[slot, 3] = key_ends(name, 0, len(name))
 
 

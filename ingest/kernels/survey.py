@@ -11,7 +11,6 @@ from ingest.kernels.wire import (
     FIELD_2,
     INTS,
     count_values,
-    key_ends,
     key_slot,
     read_feature,
     read_field,
@@ -23,16 +22,6 @@ EXAMPLE, PROTOBUF, RAW = range(3)
 # A feature has a cell for each of the four kinds and, if it is a feature list, one for its steps.
 STEPS, CELLS = 4, 5
 _LAST_FIELD = (1 << 29) - 1
-
-
-@kernel("void(int64[:, ::1], int64[:, :, ::1])")
-def enter_keys(names: Any, tables: Any) -> None:
-    """Enter rows of (address, length, table, number) in the hash tables."""
-    for row in range(len(names)):
-        name, keys = bytes_at(names[row, 0], names[row, 1]), tables[names[row, 2]]
-        slot = key_slot(name, 0, len(name), keys)
-        keys[slot, 0], keys[slot, 1], keys[slot, 4] = names[row, 3], len(name), names[row, 0]
-        keys[slot, 2], keys[slot, 3] = key_ends(name, 0, len(name))
 
 
 @kernel("boolean(int64[:, ::1], int64)")

@@ -14,7 +14,7 @@ from ingest.values.composite import SparseTensor
 from ingest.values.dtypes import STRING, Array, as_dtype, dtype_name, filled, object_array, to_array
 
 # For each dtype: its number, the field that may list its values, and the dtype of those.
-_LAYOUTS = {
+LAYOUTS = {
     np.dtype(name): layout
     for name, layout in {
         "float32": (1, "floats", "float32"),
@@ -79,9 +79,9 @@ def decode_raw(
 
 
 def _layout(dtype: np.dtype[Any]) -> tuple[int, str, str]:
-    if dtype not in _LAYOUTS:
+    if dtype not in LAYOUTS:
         raise InvalidArgumentError(f"a serialized tensor cannot hold {dtype}")
-    return _LAYOUTS[dtype]
+    return LAYOUTS[dtype]
 
 
 def serialize_tensor(tensor: Any, name: str | None = None) -> bytes:
@@ -114,7 +114,7 @@ def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Any
     except DecodeError:
         raise InvalidArgumentError("the bytes are not a serialized tensor") from None
     if message.dtype != _layout(dtype)[0]:
-        names = {layout[0]: dtype_name(known) for known, layout in _LAYOUTS.items()}
+        names = {layout[0]: dtype_name(known) for known, layout in LAYOUTS.items()}
         found = names.get(message.dtype, f"the dtype numbered {message.dtype}")
         raise InvalidArgumentError(f"expected a tensor of {dtype_name(dtype)}, but found {found}")
     shape = tuple(axis.size for axis in message.shape.axis)
@@ -137,7 +137,7 @@ def _values(message: Any, dtype: np.dtype[Any], count: int) -> Array:
         if dtype == STRING:
             raise ValueError("its strings are not in the list of strings")
         return np.frombuffer(content, dtype.newbyteorder("<")).astype(dtype)
-    _, field, listed_dtype = _LAYOUTS[dtype]
+    _, field, listed_dtype = LAYOUTS[dtype]
     items = list(getattr(message, field))
     listed = object_array(items) if dtype == STRING else np.array(items, listed_dtype).view(dtype)
     if len(listed) > count:
