@@ -289,3 +289,19 @@ def test_ignore_errors_never_shifts_zipped_files(tmp_path):
 def test_refusals(build, error, words):
     with pytest.raises(error, match=words):
         build()
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ([2**53 + 1, 0.5], "would be rounded"),
+        ([np.int64(2**53 + 1), np.float64(0.5)], "would be rounded"),
+        (np.ma.array([1, 2], mask=[0, 1]), "lose its mask"),
+        ([np.ma.array([1, 2], mask=[0, 1])], "lose its mask"),
+    ],
+)
+def test_no_value_changes_on_its_way_into_an_array(value, message):
+    with pytest.raises(ingest.InvalidArgumentError, match=message):
+        list(ingest.Dataset.range(1).map(lambda _: {"x": value}))
+    with pytest.raises(ingest.InvalidArgumentError, match=message):
+        ingest.Dataset.from_tensor_slices(value)

@@ -8,7 +8,7 @@ from ingest.storage.files import ByteStream
 from ingest.storage.urls import naming_errors
 from ingest.values.dtypes import Array
 
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 _FIRST_BLOCK_BYTES = 1 << 17
 
 

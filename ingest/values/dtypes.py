@@ -46,6 +46,7 @@ def to_array(value: Any, *, wide: bool = False) -> Array:
 
     Python numbers become int32 (int64 if one needs it) and float32, or 64-bit if `wide`.
     """
+    _refuse_masked(value)
     if not isinstance(value, (bytes, str)) and hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype.kind not in "OSUT":
@@ -65,6 +66,7 @@ def to_array(value: Any, *, wide: bool = False) -> Array:
 
 def cast_exactly(value: Any, dtype: np.dtype[Any]) -> Array:
     """`value` as a new array of `dtype`. Floats may round; any other change is an error."""
+    _refuse_masked(value)
     array = to_array(value, wide=True) if dtype == STRING else np.asarray(value)
     if array.dtype == dtype or not array.size:
         return array.astype(dtype)
@@ -80,6 +82,15 @@ def cast_exactly(value: Any, dtype: np.dtype[Any]) -> Array:
 
 
 _UNEVEN = "the lists have uneven lengths; use a RaggedTensor or from_generator"
+
+
+def _refuse_masked(value: Any) -> None:
+    """NumPy would hand over the values under a mask as if they were data."""
+    if isinstance(value, (list, tuple)) and value and isinstance(value[0], (np.ndarray, list)):
+        for part in value:
+            _refuse_masked(part)
+    elif isinstance(value, np.ndarray) and hasattr(value, "mask") and np.ma.is_masked(value):
+        raise InvalidArgumentError("a masked array would lose its mask; use its filled() values")
 
 
 def _is_numeric_array(value: Any) -> bool:
@@ -108,6 +119,10 @@ def _typed(leaves: Array, value: Any, wide: bool) -> Array:
             raise InvalidArgumentError(_UNEVEN)
         names = ", ".join(sorted(kind.__name__ for kind in kinds))
         raise InvalidArgumentError(f"cannot make one array from values of type {names}")
+    if not all_are(int, np.integer) and not all_are(float, np.floating):
+        for item in items:
+            if isinstance(item, (int, np.integer)) and not _fits_float64(int(item)):
+                raise InvalidArgumentError(f"the integer {item} would be rounded among floats")
     first = value
     while isinstance(first, (list, tuple)):
         first = first[0]
@@ -119,6 +134,10 @@ def _typed(leaves: Array, value: Any, wide: bool) -> Array:
         return leaves.astype(np.complex128)
     exact = leaves.astype(np.float64)
     return exact if wide or np.float64 in kinds else _narrowed(exact)
+
+
+def _fits_float64(number: int) -> bool:
+    return number.bit_length() < 1024 and float(number) == number
 
 
 def _integers(leaves: Array, wide: bool) -> Array:

@@ -1,4 +1,4 @@
-"""Measure our side or the peer's side of one workload in this process, and print the result as JSON."""
+"""Measure one side of one workload in this process, and print the result as JSON."""
 
 from __future__ import annotations
 

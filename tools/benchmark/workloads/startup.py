@@ -25,7 +25,8 @@ PEER = f"""
 import tensorflow as tf
 io = tf.io
 {FEATURES}
-batches = tf.data.TFRecordDataset(sys.argv[1:]).batch(1024).map(lambda x: io.parse_example(x, features))
+batches = tf.data.TFRecordDataset(sys.argv[1:]).batch(1024)
+batches = batches.map(lambda x: io.parse_example(x, features))
 """
 REPORT = 'print(next(batches.as_numpy_iterator())["int_0"].sum(), flush=True); os._exit(0)'
 
