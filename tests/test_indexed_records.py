@@ -118,6 +118,15 @@ def test_a_change_between_equal_ends_is_noticed(tmp_path):
     assert IndexedRecords(path)[1:3] == [b"aa", b"b"]
 
 
+def test_a_change_between_equal_ends_is_noticed_by_another_user(tmp_path, monkeypatch):
+    end = bytes(70_000)
+    path = write_records(tmp_path / "data", [end, bytes(18), end])
+    index_command(path)
+    write_records(path, [end, b"a", b"b", end])
+    monkeypatch.setenv("INGEST_CACHE_DIR", str(tmp_path / "another"))
+    assert IndexedRecords(path)[:] == [end, b"a", b"b", end]
+
+
 def test_an_index_that_is_wrong_gives_no_wrong_record(path):
     with open(f"{path}.idx", "w") as file:
         file.write(dali_text([RECORDS[0], RECORDS[2], RECORDS[1], *RECORDS[3:]]))

@@ -32,6 +32,7 @@ class Index(NamedTuple):
 
     A format whose records cannot be read singly has no offsets. `stamp` changes when the file is
     written or copied; `edges` is its size with a checksum of both ends, which a copy keeps.
+    `place` stands for where the file was when an index was written beside it.
     """
 
     records: int
@@ -40,11 +41,13 @@ class Index(NamedTuple):
     edges: str
     line_end: int | None
     offsets: Array
+    place: str = ""
 
     def encode(self) -> bytes:
-        facts = json.dumps(dict(zip(self._fields[:-1], self, strict=False))).encode()
-        body = facts + self.offsets.astype("<i8").tobytes()
-        return _HEADER.pack(_MAGIC, VERSION, crc32c(body), len(facts)) + body
+        facts = {name: fact for name, fact in self._asdict().items() if name != "offsets"}
+        text = json.dumps(facts).encode()
+        body = text + self.offsets.astype("<i8").tobytes()
+        return _HEADER.pack(_MAGIC, VERSION, crc32c(body), len(text)) + body
 
     @classmethod
     def decode(cls, data: bytes) -> Index | None:

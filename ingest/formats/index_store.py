@@ -34,7 +34,12 @@ def index_of(file: StoredFile, file_format: FileFormat) -> Index:
     if kept and kept.stamp == stamp:
         return kept
     # Once the file is known to have been written again, equal ends are not proof enough.
-    found = next((it for it in _beside(file, file_format) if not kept or it.stamp == stamp), None)
+    is_rewritten, found = kept is not None, None
+    for candidate in _beside(file, file_format):
+        is_rewritten = is_rewritten or candidate.place == _place_of(file)
+        if candidate.stamp == stamp or not is_rewritten:
+            found = candidate
+            break
     index = found._replace(stamp=stamp) if found else _build(file, file_format)
     with contextlib.suppress(OSError):  # with no folder to write to, each use builds it again
         _keep(index, file, file_format)
@@ -71,7 +76,7 @@ def write_index(file: StoredFile, *, beside: bool) -> Index:
     if beside:
         folder, name = _split(file)
         with AtomicFile(folder.url_of(sidecar_name(name)), file.options) as target:
-            target.write(index.encode())
+            target.write(index._replace(place=_place_of(file)).encode())
     with contextlib.suppress(*[OSError] * beside):
         _keep(index, file, records)
     return index
@@ -101,6 +106,10 @@ def _build(file: StoredFile, file_format: FileFormat) -> Index:
         advice = "; only a sound file can be indexed, and `ingest repair` makes one"
         cause = error.cause + advice * isinstance(file_format, TFRecordFormat)
         raise DataLossError(cause, error.path, error.record, error.offset) from None
+
+
+def _place_of(file: StoredFile) -> str:
+    return name_for(location_of(file.url))
 
 
 def _kept_path(file: StoredFile, file_format: FileFormat) -> Path:
