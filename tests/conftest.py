@@ -33,6 +33,11 @@ def pytest_addoption(parser):
     parser.addoption("--corpus", type=Path, help="a folder of real files with a manifest.json")
 
 
+def pytest_make_parametrize_id(val, argname):
+    # Serialized maps differ from process to process, and workers must agree on the ids.
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def corpus(request):
     return request.config.getoption("--corpus") or pytest.skip("needs --corpus")
