@@ -29,7 +29,7 @@ from ingest.storage.files import StoredFile, for_each_url
 from ingest.storage.urls import StorageOptions
 from ingest.values.spans import OFFSET, Spans
 
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 8 << 20  # Ray pays for each column of each chunk
 _MOST_GUESSES = 16
 
 

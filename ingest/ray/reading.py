@@ -40,7 +40,8 @@ from ingest.values.spans import Spans
 
 _LEAST_SPLIT_BYTES = 128 << 20
 # Ray would go down to 1 MiB, but takes as long to start a task as we take to fill 20 MiB.
-_LEAST_BLOCK_BYTES = 64 << 20
+# It still cuts a task's output into blocks of its own target size.
+_TASK_OUTPUT_BYTES = 256 << 20
 _SAMPLED_FILES = 8
 
 
@@ -86,7 +87,7 @@ def read_tfrecords(
     share = sum(file.size for file in files) // cores
     size = split_size or max(share, _LEAST_SPLIT_BYTES) + 1
     source = TFRecordDatasource(split(files, size, storage_options, run_on_cluster), job)
-    blocks = max(2 * cores, source.estimate_inmemory_data_size() // _LEAST_BLOCK_BYTES)
+    blocks = max(2 * cores, source.estimate_inmemory_data_size() // _TASK_OUTPUT_BYTES)
     if blocks < ray.data.DataContext.get_current().read_op_min_num_blocks:
         read_args.setdefault("override_num_blocks", blocks)
     return ray.data.read_datasource(source, **read_args)
