@@ -15,10 +15,11 @@ import traceback
 import zipfile
 
 import pytest
-from contract import check_contract
+from contract import check_contract, iterate
 from support import framed, python, until_error
 
 from ingest import Dataset, FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
+from ingest.engine.context import Settings
 from ingest.errors import (
     DataLossError,
     FailedPreconditionError,
@@ -390,7 +391,8 @@ def test_downloads_share_one_budget(http, monkeypatch):
 def test_closing_ends_a_stalled_read(http):
     before = {thread for thread in threading.enumerate() if thread.name == "ingest"}
     http.server.fault = lambda request: "stall" if request.start > 3_000_000 else None
-    with iter(TFRecordDataset(http.put("a", CONTENT * 2))) as iterator:
+    dataset = TFRecordDataset(http.put("a", CONTENT * 2))
+    with iterate(dataset, Settings(block_bytes=2 << 20)) as iterator:  # the third block stalls
         assert list(itertools.islice(iterator, 220)) == RECORDS[:220]
     wait_for(lambda: {it for it in threading.enumerate() if it.name == "ingest"} <= before)
 
