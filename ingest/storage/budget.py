@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 
-TOTAL_BYTES = 224 << 20
+TOTAL_BYTES = 192 << 20
 # A file that is being decoded holds a block in use, one being filled and two that wait.
 _BLOCKS_PER_FILE = 4
 _LEAST_BLOCK_BYTES = 1 << 16
@@ -14,7 +14,7 @@ class Budget:
     """Split evenly among the open files. Every file can always get one small piece."""
 
     def __init__(self, total: int = TOTAL_BYTES) -> None:
-        self._for_blocks = total * 2 // 7
+        self._for_blocks = total // 6
         self._for_downloads = total - self._for_blocks
         self._files = self._downloading = 0
         # The collector can close a reader, which gives memory back, while this is held.
