@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import statistics
 import sys
 import time
 from collections import deque
@@ -11,7 +12,7 @@ from pathlib import Path
 from tools.benchmark.workloads import Spelling, all_workloads
 
 OURS, PEER = "ingest", "peer"
-_LEAST_RUNS, _LEAST_SECONDS, _ENOUGH_SECONDS = 2, 1.0, 2.0
+_LEAST_RUNS, _LEAST_SECONDS, _ENOUGH_SECONDS = 3, 1.0, 6.0
 # Beside a pass this long, warming up and checking do not show, so it is not run again.
 _VERY_LONG_SECONDS = 30
 
@@ -47,8 +48,9 @@ def main(name: str, side: str, folder: Path) -> None:
     while sum(times) < (_LEAST_SECONDS if len(times) >= _LEAST_RUNS else _ENOUGH_SECONDS):
         times.append(one_pass(spellings[spelling], folder))
     result = {"spelling": spelling, "count": count, "digest": digest}
-    median = sorted(times)[(len(times) - 1) // 2]
-    print(json.dumps(result | {"seconds": median, "megabytes": peak_megabytes()}))
+    # The scheduler can leave all of a pass's threads on one core. That must not weaken the peer.
+    seconds = statistics.median(times) if side == OURS else min(times)
+    print(json.dumps(result | {"seconds": seconds, "megabytes": peak_megabytes()}))
 
 
 if __name__ == "__main__":
