@@ -30,7 +30,11 @@ pytest_plugins = ["servers"]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--corpus", type=Path, help="a folder of real files with a manifest.json")
+    parser.addoption(
+        "--corpus",
+        type=lambda text: Path(text).resolve(),  # some tests change directory
+        help="a folder of real files with a manifest.json",
+    )
 
 
 def pytest_make_parametrize_id(val, argname):
