@@ -10,6 +10,7 @@ import secrets
 import socket
 import stat
 import sys
+import threading
 import time
 import zlib
 from collections.abc import Iterable
@@ -46,6 +47,8 @@ class StagedFile:
         self._buffer = bytearray()
         self._size = self._written_back = 0
         self._is_prepared = False
+        self._syncing: threading.Thread | None = None
+        self._sync_error: OSError | None = None
 
     def write(self, pieces: Iterable[Any]) -> None:
         views = [view.cast("B") for piece in pieces if (view := memoryview(piece)).nbytes]
@@ -57,12 +60,23 @@ class StagedFile:
     def _flush(self, more: Iterable[memoryview] = ()) -> None:
         views, self._buffer = [memoryview(self._buffer), *more], bytearray()
         self._size += move_all(self._write_some, views)
-        waiting = self._size - self._written_back
-        if sys.platform == "linux" and self._sync and waiting >= _WRITE_BACK_BYTES:
-            # This starts the disk on the new pages, so that the final sync has little to wait for.
-            advice = os.POSIX_FADV_DONTNEED
-            os.posix_fadvise(self._file.fileno(), self._written_back, waiting, advice)
+        is_due = self._sync and self._size - self._written_back >= _WRITE_BACK_BYTES
+        if is_due and not (self._syncing and self._syncing.is_alive()):
+            # The disk keeps up with the writing, so that the final sync has little to wait for.
+            self._syncing = threading.Thread(target=self._sync_early, name="ingest", daemon=True)
+            self._syncing.start()
             self._written_back = self._size
+
+    def _sync_early(self) -> None:
+        try:
+            os.fsync(self._file.fileno())
+        except OSError as error:  # the system reports a lost write only once
+            self._sync_error = error
+
+    def _await_sync(self) -> None:
+        # The collector can discard a file from any thread.
+        if self._syncing and self._syncing is not threading.current_thread():
+            self._syncing.join()
 
     def _write_some(self, views: list[memoryview], _: int) -> int:
         if sys.platform == "win32":
@@ -72,6 +86,9 @@ class StagedFile:
     def prepare(self) -> None:
         self._flush()
         if self._sync and not self._is_prepared:
+            self._await_sync()
+            if self._sync_error:
+                raise self._sync_error
             os.fsync(self._file.fileno())
             self._is_prepared = True
 
@@ -82,6 +99,7 @@ class StagedFile:
         self._file.close()
 
     def discard(self) -> None:
+        self._await_sync()
         with contextlib.suppress(OSError):
             self._file.close()
         os.remove(self.path)
