@@ -140,6 +140,30 @@ def flat_map(library: Library) -> Any:
     return rows.flat_map(library.Dataset.from_tensor_slices).batch(1024)
 
 
+@workload(1)
+def flat_map_with_map(library: Library) -> Any:
+    rows = library.Dataset.from_tensor_slices(table(5_000, 8)[0])
+    slices = library.Dataset.from_tensor_slices
+    return rows.flat_map(lambda row: slices(row).map(lambda x: x + 1)).batch(1024)
+
+
+@workload(1)
+def flat_map_with_repeat(library: Library) -> Any:
+    numbers = library.Dataset.range(20_000)
+    return numbers.flat_map(lambda x: library.Dataset.from_tensors(x).repeat(3)).batch(1024)
+
+
+@workload(2)
+def short_repeat(library: Library) -> Any:
+    return library.Dataset.from_tensor_slices(table(4, 8)).repeat(50_000).batch(256)
+
+
+@workload(2)
+def short_shuffled_repeat(library: Library) -> Any:
+    rows = library.Dataset.from_tensor_slices(table(150, 4))
+    return rows.shuffle(150, 0).repeat(2_000).batch(256)
+
+
 @workload(2)
 def zip_two(library: Library) -> Any:
     parts = map(library.Dataset.from_tensor_slices, table(300_000, 32))
