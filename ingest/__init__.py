@@ -28,6 +28,7 @@ from ingest.tables import *
 from ingest.training import *
 from ingest.values.composite import RaggedTensor as RaggedTensor
 from ingest.values.composite import SparseTensor as SparseTensor
+from ingest.values.optional import Optional as Optional
 from ingest.values.specs import DatasetSpec as DatasetSpec
 from ingest.values.specs import NoneTensorSpec as NoneTensorSpec
 from ingest.values.specs import RaggedTensorSpec as RaggedTensorSpec

@@ -14,6 +14,11 @@ from ingest.dataset.sources import Sources
 from ingest.dataset.training import Training
 from ingest.dataset.transformations import Transformations
 from ingest.dataset.writing import Writing
+from ingest.engine.nested import allow_storing
+from ingest.ops.batching import Batch
+from ingest.ops.combining import Zip
+from ingest.ops.sequence import Skip, Take
+from ingest.ops.sources import Constant, Slices
 
 
 class Dataset(
@@ -31,3 +36,6 @@ class Dataset(
     Training,
 ):
     """A recipe for a sequence of elements. Building one reads nothing, and changes no other."""
+
+
+allow_storing(Dataset, Slices, Constant, Batch, Zip, Take, Skip)

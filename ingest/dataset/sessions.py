@@ -41,6 +41,10 @@ class Iterator:
         return Iterator(Sources.from_generator(tuple, output_types, output_shapes))
 
     @property
+    def element_spec(self) -> Any:
+        return self.dataset.element_spec
+
+    @property
     def output_types(self) -> Any:
         return self.dataset.output_types
 

@@ -10,6 +10,7 @@ from crc32c import crc32c
 
 from ingest.engine import secrecy
 from ingest.engine.describe import fingerprint
+from ingest.engine.nested import NestedDatasets
 from ingest.engine.node import Node
 from ingest.errors import DataLossError, FailedPreconditionError
 from ingest.storage.credentials import identity
@@ -32,10 +33,18 @@ def _program(plan: Node) -> tuple[str, int]:
 
 def save(plan: Node, state: Any, transfers: Transfers) -> bytes:
     program, versions = _program(plan), transfers.ledger.saved()
-    body = b"".join(codec.encode((program, state, versions, False)))
+    nested = NestedDatasets(plan)
+
+    def encoded(is_concealed: bool) -> bytes:
+        def shown(data: Any) -> Any:
+            return secrecy.conceal(data, plan, transfers.private_origins) if is_concealed else data
+
+        content = program, shown(state), versions, is_concealed
+        return b"".join(codec.encode(content, lambda dataset: shown(nested.to_data(dataset))))
+
+    body = encoded(False)
     if b"://" in body and (transfers.private_origins or secrecy.secrets_of(plan)):
-        concealed = secrecy.conceal(state, plan, transfers.private_origins)
-        body = b"".join(codec.encode((program, concealed, versions, True)))
+        body = encoded(True)
     return _HEADER.pack(_MAGIC, _VERSION, crc32c(body)) + body
 
 
@@ -51,10 +60,18 @@ def load(plan: Node, saved: bytes) -> tuple[Any, Ledger]:
     body = np.frombuffer(saved, np.uint8, offset=_HEADER.size).copy()
     if crc32c(body.data) != checksum:
         raise DataLossError("the saved state is damaged: it fails its checksum")
-    saved_fingerprint, state, versions, is_concealed = codec.decode(body)
+    datasets: list[Any] = []
+    saved_fingerprint, state, versions, is_concealed = codec.decode(body, None, datasets.append)
     if saved_fingerprint != _program(plan):
         raise FailedPreconditionError(
             "this state was saved from a different pipeline; build it with the same operators, "
             "arguments and seeds"
         )
-    return secrecy.reveal(state, plan) if is_concealed else state, Ledger(versions)
+
+    def revealed(data: Any) -> Any:
+        return secrecy.reveal(data, plan) if is_concealed else data
+
+    if datasets:  # they are built only now that the state is known to be this plan's
+        nested = NestedDatasets(plan)
+        state = codec.decode(body, None, lambda data: nested.to_dataset(revealed(data)))[1]
+    return revealed(state), Ledger(versions)

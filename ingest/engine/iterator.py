@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 import os
 import threading
@@ -9,6 +10,7 @@ import time
 import weakref
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,12 +19,14 @@ from ingest.engine import checkpoint
 from ingest.engine.context import Context, Scope
 from ingest.engine.cursor import END, Cursor, advanced
 from ingest.engine.node import UNLIMITED, Node
+from ingest.engine.probing import learn_spec
 from ingest.engine.randomness import draw_epochs
 from ingest.engine.statistics import Meter, Statistics
 from ingest.engine.traversal import Traversal
 from ingest.errors import OutOfRangeError
 from ingest.storage.ledger import Ledger
 from ingest.storage.transfers import Transfers
+from ingest.values.optional import Optional
 
 # Elements are made this many bytes at a time: memory just freed is reused while it is in cache.
 _HANDOUT_BYTES = 1 << 20
@@ -79,6 +83,15 @@ class DatasetIterator(Iterator[Any]):
         for element in self:
             return element
         raise OutOfRangeError("End of sequence")
+
+    def get_next_as_optional(self) -> Optional:
+        """The next element in an Optional, which is empty at the end."""
+        return Optional(list(itertools.islice(self, 1)), partial(self._plan.spec, learn_spec))
+
+    @property
+    def element_spec(self) -> Any:
+        """The `element_spec` of the dataset."""
+        return self._plan.spec(learn_spec)
 
     def _timed_elements(self) -> bool:
         self._first_use = self._first_use or time.perf_counter()

@@ -11,8 +11,10 @@ from ingest.tf import compat as compat
 from ingest.tf import data as data
 from ingest.tf import dtypes as dtypes
 from ingest.tf import errors as errors
+from ingest.tf import experimental as experimental
 from ingest.tf import image as image
 from ingest.tf import io as io
+from ingest.tf import nest as nest
 from ingest.tf import ragged as ragged
 from ingest.tf import random as random
 from ingest.tf import sparse as sparse

@@ -26,7 +26,6 @@ _TODAYS_NAMES = {
     "gfile": "fsspec, or Dataset.list_files and tf.io.read_file",
     "matching_files": "Dataset.list_files",
     "from_list": "Dataset.from_generator or Dataset.from_tensor_slices",
-    "nest": "plain tuples and dicts",
     "strings": "the methods of bytes, such as split",
     "convert_to_tensor": "tf.constant or numpy.asarray",
     "placeholder": "the values themselves, and a new dataset for new values",

@@ -27,12 +27,14 @@ from ingest.values.dtypes import Array, object_array
 from ingest.values.logical import Nullable, Text
 from ingest.values.spans import FILE, Spans, file_name, file_number
 from ingest.values.specs import (
+    DatasetSpec,
     NoneTensorSpec,
     RaggedTensorSpec,
     SparseTensorSpec,
     Spec,
     TensorArraySpec,
     TensorSpec,
+    is_dataset,
 )
 from ingest.values.tensor_array import TensorArray
 
@@ -46,10 +48,15 @@ _DTYPE_CODE = re.compile(r"[<>|][biufcmMSUV]\d+(\[\w+\])?")
 _SPANS = re.compile(rb'\["Spans",\["array","\|u1",(\d+),(\d+)\],\["array","<i8",(\d+),(\d+)\]')
 _SEARCHED_BYTES = 4096
 
+Conversion = Callable[[Any], Any]
 
-def encode(value: Any) -> list[bytes | memoryview]:
-    """The pieces that, joined, are the encoding of `value`. They may borrow its arrays."""
-    encoder = _Encoder()
+
+def encode(value: Any, from_dataset: Conversion | None = None) -> list[bytes | memoryview]:
+    """The pieces that, joined, are the encoding of `value`. They may borrow its arrays.
+
+    `from_dataset` gives the data that stands for a dataset. Without it, one is refused.
+    """
+    encoder = _Encoder(from_dataset)
     tree = json.dumps(encoder.tree(value), separators=(",", ":")).encode()
     tree += b" " * (-(8 + len(tree)) % _ALIGNMENT)
     return [len(tree).to_bytes(8, "little"), tree, *encoder.pieces]
@@ -73,22 +80,26 @@ def find_large_strings(read: Callable[[int, int], Array], size: int) -> Iterator
                 yield start, lengths
 
 
-def decode(data: Array, strings: Mapping[int, Spans] | None = None) -> Any:
+def decode(
+    data: Array, strings: Mapping[int, Spans] | None = None, to_dataset: Conversion | None = None
+) -> Any:
     """The value encoded in a uint8 array, which its arrays are views of.
 
     `strings` holds runs of `find_large_strings` that were read apart from `data`, by offset.
-    Raises ValueError if `data` is not an encoding.
+    `to_dataset` undoes the `from_dataset` of `encode`. Raises ValueError if `data` is not an encoding.
     """
     size = int.from_bytes(data[:8].tobytes(), "little")
     made = {offset - 8 - size: spans for offset, spans in (strings or {}).items()}
+    decoder = _Decoder(data[8 + size :], made, to_dataset)
     try:
-        return _Decoder(data[8 + size :], made).value(json.loads(data[8 : 8 + size].tobytes()))
+        return decoder.value(json.loads(data[8 : 8 + size].tobytes()))
     except (TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"malformed encoding: {error}") from error
 
 
 class _Encoder:
-    def __init__(self) -> None:
+    def __init__(self, from_dataset: Conversion | None) -> None:
+        self._from_dataset = from_dataset
         self.pieces: list[bytes | memoryview] = []
         self._size = 0
 
@@ -118,6 +129,10 @@ class _Encoder:
             return self._tagged("namedtuple", *names, list(value))
         if isinstance(value, (tuple, list)):
             return self._tagged("tuple" if isinstance(value, tuple) else "list", *value)
+        if isinstance(value, DatasetSpec):
+            return self._tagged("dataset_spec", value.element_spec, value.shape.dims)
+        if self._from_dataset and is_dataset(value):
+            return self._tagged("dataset", self._from_dataset(value))
         raise TypeError(f"cannot store a {type(value).__name__}: it is not data")
 
     def _tagged(self, tag: str, *arguments: Any) -> list[Any]:
@@ -191,8 +206,10 @@ class _Encoder:
 
 
 class _Decoder:
-    def __init__(self, arrays: Array, strings: Mapping[int, Spans]) -> None:
-        self._arrays, self._strings = arrays, strings
+    def __init__(
+        self, arrays: Array, strings: Mapping[int, Spans], to_dataset: Conversion | None
+    ) -> None:
+        self._arrays, self._strings, self._to_dataset = arrays, strings, to_dataset
 
     def value(self, tree: Any) -> Any:
         if not isinstance(tree, list):
@@ -203,6 +220,8 @@ class _Decoder:
             return array if tag == "array" else array[()]
         if tag == "Spans":
             return self._spans(*arguments)
+        if tag == "dataset" and self._to_dataset:
+            return self._to_dataset(*map(self.value, arguments))
         return _BUILDERS[tag](*map(self.value, arguments))
 
     def _spans(self, data_tree: Any, *others: Any) -> Spans:
@@ -298,6 +317,7 @@ _BUILDERS: dict[str, Any] = {
     "tensor_array": _tensor_array,
     "numpy_text": lambda text: (np.bytes_ if type(text) is bytes else np.str_)(text),
     "spec": lambda kind, dims, empty, *more: _SPECS[kind](dims, empty.dtype, *more),
+    "dataset_spec": DatasetSpec,
     "Dense": lambda array: Dense(_checked(array, np.ndarray)),
     "Struct": _struct,
     "Lists": _lists,

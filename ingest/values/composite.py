@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ingest.errors import InvalidArgumentError
-from ingest.values.dtypes import Array, filled, to_array
+from ingest.values.dtypes import Array, cast_exactly, filled, to_array
 
 
 def splits_of(lengths: Any) -> Array:
@@ -23,6 +24,19 @@ def row_coordinates(splits: Array) -> tuple[Array, Array]:
     """For each value, its row and its place in that row."""
     rows = np.repeat(np.arange(len(splits) - 1), np.diff(splits))
     return rows, np.arange(len(rows)) - splits[rows]
+
+
+def _kept(rows: Array, lengths: Any, padding: Any) -> Array:
+    """Which places on the first two axes lie within `lengths`, or before the final `padding`."""
+    count, width = rows.shape[:2]
+    if padding is not None:
+        is_data = rows != cast_exactly(padding, rows.dtype)
+        ends = is_data.any(tuple(range(2, rows.ndim))) * np.arange(1, width + 1)
+        lengths = ends.max(1, initial=0)
+    lengths = np.full(count, width) if lengths is None else np.asarray(lengths)
+    if lengths.shape != (count,):
+        raise InvalidArgumentError(f"expected {count} lengths, but found the shape {lengths.shape}")
+    return np.arange(width) < lengths[:, None]
 
 
 class RaggedTensor:
@@ -68,6 +82,36 @@ class RaggedTensor:
         if not np.array_equal(np.transpose(row_coordinates(ragged.row_splits)), st_input.indices):
             raise InvalidArgumentError("from_sparse takes a matrix whose rows fill from the left")
         return ragged
+
+    @classmethod
+    def from_tensor(
+        cls,
+        tensor: Any,
+        lengths: Any = None,
+        padding: Any = None,
+        ragged_rank: int = 1,
+        name: str | None = None,
+        row_splits_dtype: Any = np.int64,
+    ) -> RaggedTensor:
+        """The rows of an array, cut to `lengths` or without the run of `padding` at their ends.
+
+        Both apply to the innermost ragged axis. Nested `lengths` give those of each ragged axis.
+        """
+        if lengths is not None and padding is not None:
+            raise InvalidArgumentError("give either lengths or padding, not both")
+        values = to_array(tensor)
+        is_nested = isinstance(lengths, (list, tuple)) and any(map(np.ndim, lengths))
+        levels = lengths if is_nested else [*[None] * (ragged_rank - 1), lengths]
+        if ragged_rank < 1 or ragged_rank not in (1, len(levels)) or len(levels) >= values.ndim:
+            raise InvalidArgumentError(
+                f"{len(levels)} ragged axes (ragged_rank={ragged_rank}) do not fit {values.shape}"
+            )
+        splits = []
+        for axis, given in enumerate(levels, 1):
+            kept = _kept(values, given, padding if axis == len(levels) else None)
+            splits.append(splits_of(kept.sum(1)).astype(row_splits_dtype))
+            values = values[kept]
+        return functools.reduce(cls, reversed(splits[:-1]), cls(values, splits[-1]))
 
     @property
     def flat_values(self) -> Array:
@@ -142,6 +186,12 @@ class RaggedTensor:
         resized[shared] = dense[shared]
         return resized
 
+    def to_sparse(self, name: str | None = None) -> SparseTensor:
+        return SparseTensor.of_rows(
+            self.values.to_sparse() if isinstance(self.values, RaggedTensor) else self.values,
+            self.row_splits,
+        )
+
     def __len__(self) -> int:
         return len(self.row_splits) - 1
 
@@ -210,6 +260,19 @@ class SparseTensor:
             np.concatenate([part.values for part in parts]),
             [len(parts), *np.max([part.dense_shape for part in parts], axis=0)],
         )
+
+    @classmethod
+    def of_rows(cls, values: Array | SparseTensor, splits: Array) -> SparseTensor:
+        """The slices of `values` between each two `splits` as a row, with gaps at its end."""
+        indices = np.column_stack(row_coordinates(splits))
+        shape = [len(splits) - 1, np.diff(splits).max(initial=0), *values.shape[1:]]
+        if not isinstance(values, SparseTensor):
+            if values.ndim == 1:
+                return cls(indices, values, shape)
+            places = np.indices(values.shape).reshape(values.ndim, -1).T
+            values = cls(places, values.ravel(), values.shape)
+        indices = np.column_stack([indices[values.indices[:, 0]], values.indices[:, 1:]])
+        return cls(indices, values.values, shape)
 
     def unstack(self) -> list[SparseTensor]:
         """The slices along the first axis."""

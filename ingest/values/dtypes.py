@@ -44,7 +44,8 @@ def filled(shape: Any, dtype: np.dtype[Any], value: Any = None) -> Array:
 def to_array(value: Any, *, wide: bool = False) -> Array:
     """`value` as an array, by TensorFlow's rules. Arrays keep their dtype; text becomes bytes.
 
-    Python numbers become int32 (int64 if one needs it) and float32, or 64-bit if `wide`.
+    Python numbers become int32 (int64 if one needs it) and float32, and so do listed NumPy
+    integers. If `wide`, Python numbers become 64-bit and NumPy's keep their dtype.
     """
     _refuse_masked(value)
     if not isinstance(value, (bytes, str)) and hasattr(value, "__array__"):
@@ -126,7 +127,7 @@ def _typed(leaves: Array, value: Any, wide: bool) -> Array:
     first = value
     while isinstance(first, (list, tuple)):
         first = first[0]
-    if _is_numeric_array(first) or (all_are(np.number) and (wide or kinds != {np.int64})):
+    if _is_numeric_array(first) or all_are(np.number if wide else np.floating):
         return np.array(value.tolist() if isinstance(value, np.ndarray) else value)
     if all_are(int, np.integer):
         return _integers(leaves, wide)

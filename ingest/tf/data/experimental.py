@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from ingest import AUTOTUNE as AUTOTUNE
 from ingest import CsvDataset as CsvDataset
 from ingest import Dataset
+from ingest import Optional as Optional
 from ingest.dataset.options import AutoShardPolicy as AutoShardPolicy
 from ingest.dataset.options import AutotuneOptions as AutotuneOptions
 from ingest.dataset.options import DistributeOptions as DistributeOptions
@@ -32,6 +33,7 @@ choose_from_datasets = Dataset.choose_from_datasets
 sample_from_datasets = Dataset.sample_from_datasets
 get_single_element, save, load = Dataset.get_single_element, Dataset.save, Dataset.load
 
+get_next_as_optional = operator.methodcaller("get_next_as_optional")
 get_structure = operator.attrgetter("element_spec")
 
 bucket_by_sequence_length = _applying("bucket_by_sequence_length")
