@@ -37,6 +37,8 @@ def from_batch(batch: Any) -> Struct:
 
 
 def to_arrow(column: Column) -> Any:
+    if isinstance(column, Dense):
+        return from_numpy(column.array)
     if isinstance(column, Text):
         return to_arrow(column.spans).view(pa.string())
     if isinstance(column, Spans):
@@ -48,8 +50,6 @@ def to_arrow(column: Column) -> Any:
         if len(values) == len(column):
             return values
         return values.take(pa.array(np.cumsum(column.valid) - 1, mask=~column.valid))
-    if isinstance(column, Dense):
-        return from_numpy(column.array)
     if isinstance(column, Lists):
         return pa.ListArray.from_arrays(_offsets(column.splits), to_arrow(column.values))
     if isinstance(column, Struct):

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ingest.convert.options import Options
@@ -24,6 +25,7 @@ from ingest.errors import InvalidArgumentError
 from ingest.storage.urls import redact
 
 _ROW_GROUP_BYTES = 16 << 20
+_WRITE_BYTES = 1 << 20
 _PART_BYTES = 128 << 20
 _SAMPLE_ROWS = 16
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -131,14 +133,11 @@ class _ColumnarSink(Sink):
             raise InvalidArgumentError(f"--compression here is one of {', '.join(self.codecs)}")
 
     @abstractmethod
-    def _start(self, file: Any) -> Any:
-        """pyarrow's writer."""
+    def _start(self, file: Any, first: Any) -> Any:
+        """pyarrow's writer, for rows like those of the Table `first`."""
 
     def open(self, output: Output) -> Writer:
-        try:
-            return _TableWriter(output, self._start)
-        except pa.ArrowNotImplementedError as error:
-            raise InvalidArgumentError(f"{error}; --columns leaves a column out") from None
+        return _TableWriter(output, self.schema, self._start)
 
     def read_back(self, url: str, logical_schema: Any) -> Iterator[Batch]:
         source = self.reader([url], self.reading_options())
@@ -150,33 +149,39 @@ class ParquetSink(_ColumnarSink):
     codecs = ("snappy", "zstd", "gzip", "lz4", "brotli", "none")
     reader = ParquetSource
 
-    def _start(self, file: Any) -> Any:
-        # Building a dictionary of numbers takes longer than all the rest of the writing.
-        texts = [path for field in self.schema for path in _text_paths(field.name, field.type)]
+    def _start(self, file: Any, first: Any) -> Any:
+        columns = zip(first.schema.names, first.columns, strict=True)
         return pq.ParquetWriter(
             file,
             self.schema,
             compression=self._codec,
-            use_dictionary=texts,
+            use_dictionary=[path for column in columns for path in _repetitive(*column)],
             write_page_checksum=True,
         )
 
 
-def _text_paths(path: str, kind: Any) -> Iterator[str]:
+def _repetitive(path: str, values: Any) -> Iterator[str]:
+    """The Parquet columns in `values` that repeat enough for a dictionary to pay.
+
+    For the others, building one takes longer than all the rest, and makes the file larger.
+    """
+    kind = values.type
     if is_list(kind):
-        yield from _text_paths(f"{path}.list.element", kind.value_type)
+        yield from _repetitive(f"{path}.list.element", pc.list_flatten(values))
     elif pa.types.is_struct(kind):
-        for field in kind:
-            yield from _text_paths(f"{path}.{field.name}", field.type)
-    elif pa.types.is_string(kind):
-        yield path
+        for field, child in zip(kind, values.flatten(), strict=True):
+            yield from _repetitive(f"{path}.{field.name}", child)
+    elif (is_bytes := kind in (pa.string(), pa.binary())) or pa.types.is_integer(kind):
+        sample = values[: max(len(values) // 16, 1024)].drop_null()
+        if len(sample.unique()) <= len(sample) * (0.95 if is_bytes else 0.4):
+            yield path
 
 
 class ArrowSink(_ColumnarSink):
     codecs = ("none", "zstd", "lz4")
     reader = ArrowSource
 
-    def _start(self, file: Any) -> Any:
+    def _start(self, file: Any, first: Any) -> Any:
         codec = None if self._codec == "none" else self._codec
         return pa.ipc.new_file(file, self.schema, options=pa.ipc.IpcWriteOptions(compression=codec))
 
@@ -193,14 +198,20 @@ class _Appender:
         if self.output is not None:
             self.output.write(data)
 
+    def close(self) -> None:
+        self.closed = True
+
 
 class _TableWriter:
     """Gathers a row group while another thread writes the one before it."""
 
-    def __init__(self, output: Output, start: Callable[[Any], Any]) -> None:
-        self._file = _Appender(output)
-        self._writer, self._size = start(self._file), 0
+    def __init__(self, output: Output, schema: Any, start: Callable[[Any, Any], Any]) -> None:
+        self._file, self._schema, self._start = _Appender(output), schema, start
+        # pyarrow writes each page and header apart, and would wait for the GIL each time.
+        self._stream = pa.output_stream(pa.PythonFile(self._file, "w"), buffer_size=_WRITE_BYTES)
+        self._writer: Any = None
         self._held: list[Any] = []
+        self._size = 0
         self._workers = Workers(1)
         self._writing: Future[None] | None = None
 
@@ -211,18 +222,27 @@ class _TableWriter:
             self._flush()
 
     def _flush(self) -> None:
+        self._wait()
+        group, self._held, self._size = pa.Table.from_batches(self._held, self._schema), [], 0
+        self._writing = self._workers.submit(self._write_group, group)
+
+    def _write_group(self, group: Any) -> None:
+        try:
+            self._writer = self._writer or self._start(self._stream, group)
+        except pa.ArrowNotImplementedError as error:
+            raise InvalidArgumentError(f"{error}; --columns leaves a column out") from None
+        if len(group):
+            self._writer.write_table(group)
+
+    def _wait(self) -> None:
         if self._writing:
             result_of(self._writing)
-        held, self._held, self._size = self._held, [], 0
-        if held:
-            self._writing = self._workers.submit(
-                self._writer.write_table, pa.Table.from_batches(held)
-            )
 
     def close(self) -> None:
         self._flush()
-        self._flush()  # waits for the last group
+        self._wait()
         self._writer.close()
+        self._stream.close()
 
     def release(self) -> None:
         if self._writing:

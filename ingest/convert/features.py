@@ -51,24 +51,29 @@ class ExampleDecoder:
     """Turns the Examples that `schema` describes into batches, in which strings are binary."""
 
     def __init__(self, schema: Schema, options: Options) -> None:
-        self._schema, records = schema, schema.records
+        records = schema.records
         typed = {name: it for name, it in schema.features.items() if it.kinds}
         wanted = {name: it for name, it in typed.items() if options.wants(name)}
         # Only a reader of all features tells which are absent, and it takes longer.
         complete = any(_is_ambiguous(feature, records) for feature in wanted.values())
         features = typed if complete else wanted
         self._features = FeatureReader([_field(*it, records) for it in features.items()], complete)
+        # The features that some records lack, and whether the others have one value of each.
+        self._optional = {
+            name: it.lengths.shortest == it.lengths.longest == 1
+            for name, it in features.items()
+            if it.lengths.count < records
+        }
         lists = schema.feature_lists if options.wants(FEATURE_LISTS) else {}
         self._lists = FeatureListReader([_field(*it, records) for it in lists.items()], True)
 
     def decode(self, records: Spans) -> Any:
         columns = {}
         for name, array, present in _read(self._features, records):
-            lengths = self._schema.features[name].lengths
-            if is_list(array.type) and lengths.count < self._schema.records:
+            if name in self._optional and is_list(array.type):
                 has_values = np.diff(array.offsets) > 0
                 present = has_values if present is None else present
-                is_scalar = lengths.shortest == lengths.longest == 1
+                is_scalar = self._optional[name]
                 places = pa.array(array.offsets.to_numpy()[:-1], mask=~present)
                 array = array.values.take(places) if is_scalar else _with_nulls(array, present)
             columns[name] = array

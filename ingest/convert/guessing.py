@@ -12,17 +12,16 @@ from ingest import kernels
 from ingest.convert.examples import ExampleSource
 from ingest.convert.features import holds_text
 from ingest.convert.options import Options
+from ingest.convert.records import read_records
 from ingest.convert.running import in_order
 from ingest.convert.schemas import conformed_batch
-from ingest.convert.source import Batch, Part, decoded
+from ingest.convert.source import Batch, Part
 from ingest.engine.context import usable_cores
 from ingest.engine.node import UNLIMITED
 from ingest.errors import InvalidArgumentError
-from ingest.formats.tfrecord import TFRecordFormat
 from ingest.values.spans import Spans
 
 _SAMPLE_RECORDS = 1000
-_CHUNK_BYTES = 8 << 20
 # Parsing is faster than any format's writer, so more threads would only hold more memory.
 _MOST_THREADS = 4
 
@@ -47,7 +46,7 @@ class GuessedSource(ExampleSource):
 
     def _chunks(self) -> Iterator[Spans]:
         for url in self.urls:
-            yield from decoded(TFRecordFormat(None), url, self.options, _CHUNK_BYTES)
+            yield from read_records(url, self.options)
 
     def read(self, part: Part) -> Iterator[Batch]:
         decode, features = self.decoder(), self._surveyed.features

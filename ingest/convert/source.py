@@ -188,11 +188,9 @@ class SeekableFile(io.RawIOBase):
         super().close()
 
 
-def decoded(
-    file_format: FileFormat, url: str, options: Options, size: int = BATCH_BYTES
-) -> Iterator[Any]:
-    """The chunks of one file, each from about `size` bytes."""
-    decoder = file_format.open(StoredFile(url, options.storage_options), size, None)
+def decoded(file_format: FileFormat, url: str, options: Options) -> Iterator[Any]:
+    """The chunks of one file."""
+    decoder = file_format.open(StoredFile(url, options.storage_options), BATCH_BYTES, None)
     with contextlib.closing(decoder):
         while (chunk := decoder.read()) is not None:
             yield chunk
