@@ -1,6 +1,6 @@
 """Make a virtual environment with this checkout in it, and run a command there.
 
-python tools/environment.py NAME [--extras A,B] [--with REQUIREMENT] -- ARGUMENTS FOR PYTHON
+python tools/environment.py NAME [--extras A,B] [--with REQUIREMENT] [--oldest] -- ARGUMENTS
 """
 
 from __future__ import annotations
@@ -35,6 +35,15 @@ def prepare(name: str, requirements: Sequence[str]) -> Path:
     return python
 
 
+def oldest(extras: Sequence[str]) -> list[str]:
+    """The requirements of the project and of `extras`, each held to its lower bound."""
+    import tomllib  # an older Python must get as far as the message in `prepare`
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    groups = [project["dependencies"], *(project["optional-dependencies"][it] for it in extras)]
+    return [it.replace(">=", "==", 1) for group in groups for it in group if ">=" in it]
+
+
 def run(name: str, requirements: Sequence[str], arguments: Sequence[str]) -> int:
     return subprocess.call([prepare(name, requirements), *arguments], cwd=ROOT)
 
@@ -44,7 +53,10 @@ if __name__ == "__main__":
     parser.add_argument("name")
     parser.add_argument("--extras", default="", help="such as test,lint")
     parser.add_argument("--with", dest="others", action="append", default=[])
+    parser.add_argument("--oldest", action="store_true", help="take the lower bounds")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     options = parser.parse_args(sys.argv[1:split])
     project = f".[{options.extras}]" if options.extras else "."
+    if options.oldest:
+        options.others += oldest(list(filter(None, options.extras.split(","))))
     sys.exit(run(options.name, ["-e", project, *options.others], sys.argv[split + 1 :] or ["-V"]))
