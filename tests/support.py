@@ -1,5 +1,6 @@
 """Helpers for every test: writing records by the spec, and comparing elements exactly."""
 
+import inspect
 import os
 import struct
 import subprocess
@@ -7,9 +8,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from click.testing import CliRunner
 from crc32c import crc32c
 
 import ingest
+from ingest.cli import main
 from ingest.formats.protos import example_pb2
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -98,3 +101,10 @@ def python(*arguments, env=None, **options):
     environment = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, env=environment, capture_output=True, text=True, **options)
+
+
+def command(*arguments):
+    """Run the command line in this process. The result has `stdout` and `stderr` apart."""
+    is_old_click = "mix_stderr" in inspect.signature(CliRunner).parameters
+    runner = CliRunner(mix_stderr=False) if is_old_click else CliRunner()
+    return runner.invoke(main, list(map(str, arguments)), catch_exceptions=False)

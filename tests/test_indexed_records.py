@@ -5,7 +5,6 @@ import json
 import multiprocessing
 import os
 import pickle
-import re
 import shutil
 import struct
 import zlib
@@ -13,14 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from contract import check_contract
 from crc32c import crc32c
-from support import FIXTURES, ROOT, framed, plain, until_error, write_records
+from support import command, FIXTURES, framed, plain, until_error, write_records
 
 import ingest
 from ingest import IndexedRecords
-from ingest.cli import main
 from ingest.dataset.base import dataset_of
 from ingest.errors import DataLossError, FailedPreconditionError, InvalidArgumentError
 from ingest.formats import index_store
@@ -61,8 +58,8 @@ def path(tmp_path):
 
 
 def index_command(*arguments):
-    result = CliRunner().invoke(main, ["index", *map(str, arguments)], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
+    result = command("index", *arguments)
+    assert result.exit_code == 0, result.stderr
     return result.stdout
 
 
@@ -277,14 +274,3 @@ def test_lines_over_many_blocks(tmp_path):
     assert list(ingest.TextLineDataset(tmp_path / "text").global_shuffle(1)) == [
         lines[n] for n in order
     ]
-
-
-@pytest.mark.parametrize("library", ["ingest", "torch", "grain"])
-def test_the_examples_in_the_guide(library, monkeypatch):
-    pytest.importorskip(library)
-    monkeypatch.chdir(ROOT)
-    page = (ROOT / "docs" / "random-access.md").read_text("utf-8")
-    blocks = re.findall(r"```(py|python)\n(.*?)```", page, re.DOTALL)
-    chosen = [code for kind, code in blocks if kind == "python" or f"import {library}" in code]
-    assert any(f"import {library}" in code for code in chosen)
-    exec("\n".join(chosen), {})

@@ -9,12 +9,10 @@ import zlib
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
-from support import example, framed, plain, python, write_records
+from support import command, example, framed, plain, python, write_records
 
 import ingest
 from ingest import Dataset, TFRecordDataset
-from ingest.cli import main
 
 RECORDS = [example(n=[n], text=[b"%d" % n]) for n in range(50)]
 
@@ -66,13 +64,13 @@ def test_every_reader_takes_a_url(store):
 
 
 @pytest.mark.parametrize(
-    ("command", "printed"),
+    ("name", "printed"),
     [("head", '"n": [9]'), ("count", "50"), ("inspect", "0 to 49"), ("verify", "50 sound")],
 )
-def test_every_command_that_looks_takes_a_url(store, command, printed):
+def test_every_command_that_looks_takes_a_url(store, name, printed):
     url, options = store.put("records", framed(RECORDS)), json.dumps(store.options or {})
-    result = CliRunner().invoke(main, [command, url, "--storage-options", options])
-    assert result.exit_code == 0 and printed in result.output, result.output
+    result = command(name, url, "--storage-options", options)
+    assert result.exit_code == 0 and printed in result.stdout, result.stderr
 
 
 def test_compression_indexes_and_storage_work_together(store, tmp_path, monkeypatch):
