@@ -59,7 +59,7 @@ def test_every_option_is_in_the_manual(name):
     assert [flags for flags in options_of(name) if written.isdisjoint(flags)] == []
 
 
-@pytest.mark.parametrize("package", ["ray", "torch"])
+@pytest.mark.parametrize("package", ["convert", "ray", "torch"])
 def test_every_name_of_an_optional_package_is_in_the_manual(package):
     source = (ROOT / "ingest" / package / "__init__.py").read_text("utf-8")
     names = ast.literal_eval(re.search(r"^__all__ = (\[.*?\])", source, re.M | re.S)[1])

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from contract import check_contract
 from crc32c import crc32c
-from support import command, FIXTURES, framed, plain, until_error, write_records
+from support import FIXTURES, command, framed, plain, until_error, write_records
 
 import ingest
 from ingest import IndexedRecords

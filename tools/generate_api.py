@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import ast
 import enum
 import inspect
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import ingest
+import ingest.convert
+import ingest.tf
 from ingest.engine.iterator import DatasetIterator
+from ingest.errors import OpError
 from ingest.values.specs import Spec
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "api.md"
 INTRODUCTION = """\
 # API reference
 
-Every public name of `ingest`. `python -m tools.generate_api` writes this page from the docstrings.
+Every public name of `ingest`, but for the adapters to [PyTorch](training.md) and [Ray](ray.md).
+`python -m tools.generate_api` writes this page from the docstrings.
 
 A dtype is anything that `numpy.dtype` takes, or `"string"`. TensorFlow's `name=` argument is
 accepted wherever TensorFlow has it, changes nothing, and is left out here. `from ingest import tf`
@@ -28,6 +34,7 @@ SECTIONS = {
     "Readers": ("readers", "tables"),
     "Features and parsing": ("parsing", "formats.features"),
     "Writing and corpora": ("writing", "corpus"),
+    "Converting": ("convert",),
     "Values and specs": ("values",),
     "Errors": ("errors",),
 }
@@ -48,7 +55,34 @@ def members(kind: type) -> dict[str, Any]:
 def exports() -> dict[str, Any]:
     names = sorted((name for name in dir(ingest) if not name.startswith("_")), key=str.lower)
     values = {name: getattr(ingest, name) for name in names}
-    return {name: value for name, value in values.items() if not inspect.ismodule(value)}
+    named = {name: value for name, value in values.items() if not inspect.ismodule(value)}
+    named |= {f"convert.{name}": vars(ingest.convert)[name] for name in ("convert", "Result")}
+    errors = inspect.getmembers(ingest.errors, inspect.isclass)
+    return named | {f"errors.{name}": kind for name, kind in errors if name not in named}
+
+
+def _offered(module: ModuleType) -> Iterator[str]:
+    """The names that `module` defines or imports with `as`, and not those that it only uses."""
+    if not module.__spec__:  # made by hand, of just those names
+        yield from vars(module)
+        return
+    for statement in ast.parse(inspect.getsource(module)).body:
+        if isinstance(statement, ast.ImportFrom):
+            yield from (alias.asname for alias in statement.names if alias.asname)
+        elif isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            yield statement.name
+        elif isinstance(statement, ast.Assign):
+            targets = (node for target in statement.targets for node in ast.walk(target))
+            yield from (node.id for node in targets if isinstance(node, ast.Name))
+
+
+def _tf_rows(module: ModuleType, path: str) -> Iterator[str]:
+    names = sorted({name for name in _offered(module) if name[0] != "_"}, key=str.lower)
+    below = [name for name in names if inspect.ismodule(getattr(module, name))]
+    yield f"| `{path}` | {', '.join(f'`{name}`' for name in names if name not in below)} |"
+    for name in below:
+        if (child := getattr(module, name)).__name__ == f"{module.__name__}.{name}":
+            yield from _tf_rows(child, f"{path}.{name}")
 
 
 def _unwrapped(member: Any) -> Any:
@@ -84,7 +118,8 @@ def _entry(name: str, value: Any) -> Iterator[str]:
         return
     yield f"`{_call(name, value)}`"
     yield _doc(value)
-    if inspect.isclass(value) and not issubclass(value, ingest.Dataset):
+    is_inherited = inspect.isclass(value) and {ingest.Dataset, OpError} & set(value.__mro__[1:])
+    if inspect.isclass(value) and not is_inherited:
         yield _member_list(value)
 
 
@@ -123,6 +158,11 @@ def _blocks() -> Iterator[str]:
         for name, value in named.items():
             if callable(value) and _section(value) == title:
                 yield from _entry(name, value)
+    yield "## Messages"
+    yield "These protobuf classes have the fields and wire format of those in `tf.train`."
+    yield ", ".join(f"`{name}`" for name in ingest._MESSAGES)
+    yield "## ingest.tf"
+    yield "\n".join(["| Path | Names |", "|---|---|", *_tf_rows(ingest.tf, "tf")])
     yield "## Constants"
     yield "\n".join(
         f"- `{name} = {value!r}`" for name, value in named.items() if not callable(value)
