@@ -86,7 +86,8 @@ def decode(
     """The value encoded in a uint8 array, which its arrays are views of.
 
     `strings` holds runs of `find_large_strings` that were read apart from `data`, by offset.
-    `to_dataset` undoes the `from_dataset` of `encode`. Raises ValueError if `data` is not an encoding.
+    `to_dataset` undoes the `from_dataset` of `encode`.
+    Raises ValueError if `data` is not an encoding.
     """
     size = int.from_bytes(data[:8].tobytes(), "little")
     made = {offset - 8 - size: spans for offset, spans in (strings or {}).items()}

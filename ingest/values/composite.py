@@ -36,7 +36,8 @@ def _kept(rows: Array, lengths: Any, padding: Any) -> Array:
     lengths = np.full(count, width) if lengths is None else np.asarray(lengths)
     if lengths.shape != (count,):
         raise InvalidArgumentError(f"expected {count} lengths, but found the shape {lengths.shape}")
-    return np.arange(width) < lengths[:, None]
+    kept: Array = np.arange(width) < lengths[:, None]
+    return kept
 
 
 class RaggedTensor:
