@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 import operator
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from ingest.formats.partitions import first_true
 from ingest.values.columns import Column, Dense, Struct, address_of
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array, as_dtype, dtype_name, to_array
-from ingest.values.spans import RECORD, Spans
+from ingest.values.spans import LENGTH, RECORD, Spans
 from ingest.values.specs import TensorSpec
 
 _DTYPE_NAMES = ("int32", "int64", "float32", "float64", "string")
@@ -33,6 +34,17 @@ class _Column(NamedTuple):
     number: int
     dtype: np.dtype[Any]
     default: bytes | None
+
+
+class _Group(NamedTuple):
+    """One column of strings, or all the columns of a type of number, which are converted together.
+
+    `start` counts the columns of the groups before it.
+    """
+
+    dtype: np.dtype[Any]
+    start: int
+    members: list[int]
 
 
 def _column(number: int, default: Any) -> _Column:
@@ -99,57 +111,48 @@ class CsvParser(Parser):
         return tuple(TensorSpec((), column.dtype) for column in self._columns)
 
     def _parse(self, records: Spans) -> tuple[Struct, str | None]:
-        fields, cause = self._split(records)
-        rows = len(fields[0])
-        columns: list[Column] = []
-        for column, texts in zip(self._columns, fields, strict=True):
-            if column.dtype == STRING:
-                columns.append(texts)
+        groups, places = _layout(tuple(self._columns))
+        spans, scratch, rows, cause = self._split(records, places)
+        owners = Spans.within((records.owners, scratch), records.table[:rows]).owners
+        columns: dict[int, Column] = {}
+        faults = []
+        for dtype, start, members in groups:
+            texts = spans[start * len(records) :][: rows * len(members)]
+            if dtype == STRING:
+                columns[members[0]] = Spans(texts, owners)
                 continue
-            columns.append(Dense(_leading_numbers(texts.slice(0, rows), column.dtype)))
-            if len(columns[-1]) < rows:
-                rows = len(columns[-1])
-                text = texts.slice(rows, rows + 1).rows()[0][:60]
-                found = repr(text) if text else "only blanks"
-                cause = f"field {column.number}: expected {column.dtype}, but found {found}"
-                if records.place(rows) and not records.table[rows, RECORD]:
-                    cause += "; if this line names the columns, pass header=True"
-                elif column.default is not None:
-                    cause += "; if that marks a missing value, pass it as na_value"
-        columns = [column.slice(0, rows) for column in columns]
-        return Struct((None,) * len(columns), columns, rows), cause
+            numbers, text = _leading_numbers(texts, dtype)
+            whole, place = divmod(len(numbers), len(members))
+            table = numbers[: len(numbers) - place].reshape(whole, len(members)).T.copy()
+            columns.update(zip(members, map(Dense, table), strict=True))
+            if whole < rows:
+                faults.append((whole, members[place], text))
+        ordered = [columns[index] for index in range(len(columns))]
+        if faults:
+            rows, index, text = min(faults)
+            is_first = bool(records.place(rows)) and not records.table[rows, RECORD]
+            cause = _explain_number(self._columns[index], text, is_first)
+            ordered = [column.slice(0, rows) for column in ordered]
+        return Struct((None,) * len(ordered), ordered, rows), cause
 
-    def _split(self, records: Spans) -> tuple[list[Spans], str | None]:
-        defaults = lasting_spans(tuple(column.default or b"" for column in self._columns)).table
-        plan = np.array(
-            [
-                (
-                    column.number,
-                    column.dtype != STRING,
-                    address * (column.default is not None),
-                    size,
-                )
-                for column, (address, size) in zip(self._columns, defaults.tolist(), strict=True)
-            ],
-            np.int64,
-        )
+    def _split(self, records: Spans, places: Array) -> tuple[Array, Array, int, str | None]:
+        """The fields' spans, the text of quoted ones, the rows that are sound, and the fault."""
         scratch = np.empty(records.lengths.sum(), np.uint8)
-        spans = np.empty((len(plan), len(records), 2), np.int64)
+        spans = np.empty((len(records) * len(places), 2), np.int64)
         rows, status, detail = kernels.csv.split_fields(
             records.table,
             self._dialect.delimiter,
             self._dialect.quote,
             np.frombuffer(bytearray(self._missing), np.uint8),
             self._width,
-            plan,
+            places,
             address_of(scratch),
             spans,
         )
-        owners = Spans.within((records.owners, scratch), spans[0, :rows]).owners
-        fields = [Spans(table[:rows], owners) for table in spans]
-        if status == kernels.csv.DONE:
-            return fields, None
-        return fields, self._explain(status, detail, records.slice(rows, rows + 1).rows()[0])
+        cause = None
+        if status != kernels.csv.DONE:
+            cause = self._explain(status, detail, records.slice(rows, rows + 1).rows()[0])
+        return spans, scratch, rows, cause
 
     def _explain(self, status: int, detail: int, record: bytes) -> str:
         shown = f"{record[:60]!r}{'...' * (len(record) > 60)}"
@@ -171,17 +174,47 @@ class CsvParser(Parser):
         return problem + (f"; is field_delim {likely!r}?" if is_likely else advice)
 
 
-def _leading_numbers(texts: Spans, dtype: np.dtype[Any]) -> Array:
-    """The numbers before the first text that is not one of `dtype`."""
+def _explain_number(column: _Column, text: bytes, is_first_line: bool) -> str:
+    found = repr(text[:60]) if text else "only blanks"
+    cause = f"field {column.number}: expected {column.dtype}, but found {found}"
+    if is_first_line:
+        return f"{cause}; if this line names the columns, pass header=True"
+    if column.default is not None:
+        return f"{cause}; if that marks a missing value, pass it as na_value"
+    return cause
+
+
+@functools.lru_cache(64)
+def _layout(columns: tuple[_Column, ...]) -> tuple[list[_Group], Array]:
+    """The groups of `columns`, and the table that `split_fields` takes for them."""
+    members = defaultdict(list)
+    for index, column in enumerate(columns):
+        members[column.dtype, index if column.dtype == STRING else 0].append(index)
+    defaults = lasting_spans(tuple(column.default or b"" for column in columns)).table.tolist()
+    groups, table, start = [], np.empty((len(columns), 7), np.int64), 0
+    for (dtype, _), indices in members.items():
+        for place, index in enumerate(indices):
+            number, _, default = columns[index]
+            stand_in = (0, 0) if default is None else defaults[index]
+            table[index] = number, dtype != STRING, *stand_in, start, len(indices), place
+        groups.append(_Group(dtype, start, indices))
+        start += len(indices)
+    return groups, table
+
+
+def _leading_numbers(texts: Array, dtype: np.dtype[Any]) -> tuple[Array, bytes]:
+    """The numbers before the first of the spans `texts` that is not one of `dtype`, and that."""
     arrow = require("pyarrow", "arrow")
-    splits, data = splits_of(texts.lengths), texts.packed()[0]
+    splits = splits_of(texts[:, LENGTH])
+    data = np.empty(splits[-1], np.uint8)
+    kernels.spans.pack(texts, address_of(data))
     buffers = [None, arrow.py_buffer(splits), arrow.py_buffer(data)]
     strings = arrow.Array.from_buffers(arrow.large_string(), len(texts), buffers)
 
     @functools.cache
     def convert(count: int) -> Any:
         try:
-            return strings[:count].cast(arrow.from_numpy_dtype(dtype)).to_numpy().copy()
+            return strings[:count].cast(arrow.from_numpy_dtype(dtype)).to_numpy()
         except arrow.ArrowInvalid:
             return None
 
@@ -191,5 +224,5 @@ def _leading_numbers(texts: Spans, dtype: np.dtype[Any]) -> Array:
         count = int(np.searchsorted(splits, letter, "right")) - 1
     if convert(count) is None:
         count = bisect.bisect(range(1, count), False, key=lambda size: convert(size) is None)
-    numbers: Array = convert(count)
-    return numbers
+    fault = data[splits[count] : splits[count + 1]].tobytes() if count < len(texts) else b""
+    return convert(count), fault

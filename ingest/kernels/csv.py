@@ -83,7 +83,7 @@ def _undouble_quotes(data: Any, at: int, stop: int, quote: int, target: Any) -> 
 
 @kernel(
     "UniTuple(int64, 3)"
-    "(int64[:, ::1], int64, int64, uint8[::1], int64, int64[:, ::1], int64, int64[:, :, ::1])"
+    "(int64[:, ::1], int64, int64, uint8[::1], int64, int64[:, ::1], int64, int64[:, ::1])"
 )
 def split_fields(
     records: Any,
@@ -95,10 +95,12 @@ def split_fields(
     scratch: int,
     spans: Any,
 ) -> tuple[int, int, int]:
-    """Point `spans[column, row]` at the text of each wanted field, up to a record that is wrong.
+    """Point a row of `spans` at the text of each wanted field, up to a record that is wrong.
 
-    A row of `columns` is: field number, whether it is a number, and the address (0 for none) and
-    length of its default. Records have `width` fields, or enough of them if that is negative.
+    A row of `columns` is: field number; whether it is a number; the address (0 for none) and
+    length of its default; and the start and size of its group, and its place there. The groups
+    follow one another in `spans`, each record by record.
+    Records have `width` fields, or enough of them if that is negative.
     Quoted text is copied to `scratch`, which is as large as the records.
 
     Returns the row reached, the status, and the field number or count that it is about.
@@ -129,8 +131,9 @@ def split_fields(
                     text = bytes_at(columns[column, 2], columns[column, 3])
                     absent = field if absent < 0 and not columns[column, 2] else absent
                 first, last = _trim_number(text) if columns[column, 1] else (0, len(text))
-                spans[column, row, 0] = address_of(text) + first
-                spans[column, row, 1] = last - first
+                span = columns[column, 4] * len(records) + columns[column, 5] * row
+                span += columns[column, 6]
+                spans[span, 0], spans[span, 1] = address_of(text) + first, last - first
                 column += 1
             at += 1
             field += 1
