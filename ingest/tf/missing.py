@@ -25,7 +25,6 @@ _TODAYS_NAMES = {
     "make_csv_dataset": "tf.data.experimental.CsvDataset",
     "gfile": "fsspec, or Dataset.list_files and tf.io.read_file",
     "matching_files": "Dataset.list_files",
-    "from_list": "Dataset.from_generator or Dataset.from_tensor_slices",
     "strings": "the methods of bytes, such as split",
     "convert_to_tensor": "tf.constant or numpy.asarray",
     "placeholder": "the values themselves, and a new dataset for new values",

@@ -50,8 +50,10 @@ class RaggedTensor:
         self.row_splits = row_splits
 
     @classmethod
-    def from_row_splits(cls, values: Any, row_splits: Any) -> RaggedTensor:
-        """Build one from lists or arrays, checking that the splits fit the values."""
+    def from_row_splits(
+        cls, values: Any, row_splits: Any, name: str | None = None, validate: bool = True
+    ) -> RaggedTensor:
+        """Build one from lists or arrays. The splits are checked whatever `validate` says."""
         values = values if isinstance(values, RaggedTensor) else to_array(values)
         splits = np.asarray(row_splits)
         if splits.dtype != np.int32:
@@ -62,12 +64,19 @@ class RaggedTensor:
         return cls(values, splits)
 
     @classmethod
-    def from_row_lengths(cls, values: Any, row_lengths: Any) -> RaggedTensor:
+    def from_row_lengths(
+        cls, values: Any, row_lengths: Any, name: str | None = None, validate: bool = True
+    ) -> RaggedTensor:
         return cls.from_row_splits(values, splits_of(row_lengths))
 
     @classmethod
     def from_value_rowids(
-        cls, values: Any, value_rowids: Any, nrows: int | None = None
+        cls,
+        values: Any,
+        value_rowids: Any,
+        nrows: int | None = None,
+        name: str | None = None,
+        validate: bool = True,
     ) -> RaggedTensor:
         rows = np.asarray(value_rowids, np.int64)
         count = int(rows.max(initial=-1)) + 1 if nrows is None else nrows
@@ -143,6 +152,17 @@ class RaggedTensor:
 
     def row_lengths(self) -> Array:
         return np.diff(self.row_splits)
+
+    def row_starts(self) -> Array:
+        return self.row_splits[:-1]
+
+    def row_limits(self) -> Array:
+        return self.row_splits[1:]
+
+    def bounding_shape(self) -> Array:
+        """The shape of `to_tensor()`."""
+        longest = [np.diff(splits).max(initial=0) for splits in self.nested_row_splits]
+        return np.array([len(self), *longest, *self.flat_values.shape[1:]], self.row_splits.dtype)
 
     def value_rowids(self) -> Array:
         return row_coordinates(self.row_splits)[0].astype(self.row_splits.dtype)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ingest.errors import InvalidArgumentError
 from ingest.values.composite import RaggedTensor, SparseTensor
-from ingest.values.dtypes import STRING, as_dtype, dtype_name
+from ingest.values.dtypes import STRING, as_dtype, dtype_name, to_array
 from ingest.values.structure import map_structure
 from ingest.values.tensor_array import TensorArray
 
@@ -67,6 +67,11 @@ class TensorShape:
     def concatenate(self, other: Any) -> TensorShape:
         theirs = TensorShape(other).dims
         return TensorShape(None if self.dims is None or theirs is None else self.dims + theirs)
+
+    __add__ = concatenate
+
+    def __radd__(self, other: Any) -> TensorShape:
+        return TensorShape(other).concatenate(self)
 
     def __iter__(self) -> Iterator[int | None]:
         return iter(self.as_list())
@@ -135,6 +140,11 @@ class TensorSpec(Spec):
     """An array or a scalar."""
 
     name: str | None = field(default=None, compare=False)
+
+    @classmethod
+    def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
+        array = to_array(tensor)
+        return cls(array.shape, array.dtype, name)
 
 
 @dataclass(frozen=True, repr=False)

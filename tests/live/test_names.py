@@ -58,6 +58,15 @@ EXPRESSIONS = [
     "iter(tf.data.Dataset.range(0)).get_next_as_optional().element_spec.shape.as_list()",
     "tf.experimental.Optional.from_value((1, {'a': [2.5]})).get_value()",
     "tf.experimental.Optional.empty(tf.TensorSpec([2])).element_spec.shape.as_list()",
+    "list(tf.data.experimental.from_list([([1], 2.5), ([2, 3], 1.0)]))",
+    "tf.data.experimental.from_list([[1], [2, 3]]).element_spec.shape.as_list()",
+    "tf.data.experimental.from_list([])",
+    "tf.ragged.constant([[[1], []], [[2, 3, 4]]]).bounding_shape()",
+    "tf.RaggedTensor.from_row_lengths([1, 2], [0, 2], validate=False).row_starts()",
+    "tf.RaggedTensor.from_row_splits([1, 2], [0, 0, 2], name='x').row_limits()",
+    "([3] + tf.TensorSpec.from_tensor(tf.constant([1, 2])).shape + [None]).as_list()",
+    "tf.compat.v1.parse_single_example(b'', {'a': tf.compat.v1.VarLenFeature(tf.int64)})",
+    "tf.compat.v1.decode_raw(b'ab', tf.compat.v1.uint8)",
     "sorted(name for name in dir(tf.errors) if name.endswith('Error'))",
     *(
         f"tf.data.Dataset.from_tensor_slices([[np.{dtype}(1)]]).get_single_element()"

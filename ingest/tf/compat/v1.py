@@ -1,4 +1,4 @@
-"""`tf.compat.v1`: sessions and their iterators. Every other name is today's."""
+"""`tf.compat.v1`: sessions, their iterators, and old places. Every other name is today's."""
 
 from __future__ import annotations
 
@@ -7,9 +7,29 @@ import operator
 from types import ModuleType
 from typing import Any
 
+from ingest import FixedLenFeature as FixedLenFeature
+from ingest import FixedLenSequenceFeature as FixedLenSequenceFeature
+from ingest import SparseFeature as SparseFeature
+from ingest import VarLenFeature as VarLenFeature
+from ingest import decode_csv as decode_csv
+from ingest import decode_raw as decode_raw
+from ingest import parse_example as parse_example
+from ingest import parse_single_example as parse_single_example
+from ingest import parse_single_sequence_example as parse_single_sequence_example
+from ingest import parse_tensor as parse_tensor
+from ingest import read_file as read_file
+from ingest import serialize_tensor as serialize_tensor
+from ingest import set_seed, to_dense
 from ingest.dataset import sessions
 from ingest.dataset.sessions import Session as Session
 from ingest.tf import data as _todays_data
+
+# A map function runs once for a chunk only if it reaches these as plain attributes.
+from ingest.tf import io as io
+from ingest.tf import sparse as sparse
+from ingest.tf.dtypes import *  # noqa: F403
+
+set_random_seed, sparse_tensor_to_dense = set_seed, to_dense
 
 
 def Dimension(value: Any) -> int | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from ingest import AUTOTUNE as AUTOTUNE
@@ -18,7 +18,13 @@ from ingest.dataset.options import OptimizationOptions as OptimizationOptions
 from ingest.dataset.options import ThreadingOptions as ThreadingOptions
 from ingest.dataset.transformations import assert_cardinality as assert_cardinality
 from ingest.engine.node import INFINITE, UNKNOWN
+from ingest.errors import InvalidArgumentError
+from ingest.ops.sources import Slices
 from ingest.tf.missing import missing_names
+from ingest.values.columns import Objects
+from ingest.values.elements import source_value
+from ingest.values.specs import common_spec, spec_of
+from ingest.values.structure import map_structure
 
 Transformation: TypeAlias = Callable[[Dataset], Dataset]
 
@@ -48,6 +54,14 @@ snapshot = _applying("snapshot")
 take_while = _applying("take_while")
 unbatch = _applying("unbatch")
 unique = _applying("unique")
+
+
+def from_list(elements: Sequence[Any], name: str | None = None) -> Dataset:
+    """A dataset of these elements, whose shapes may differ."""
+    items = [map_structure(source_value, element) for element in elements]
+    if not items:
+        raise InvalidArgumentError("from_list needs at least one element")
+    return Dataset(Slices(Objects(items).shared(), common_spec(*map(spec_of, items))))
 
 
 def parse_example_dataset(
