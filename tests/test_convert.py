@@ -11,6 +11,7 @@ import os
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -381,3 +382,57 @@ def test_a_label_may_be_a_link_to_a_folder(tmp_path):
     os.symlink("../photos", "elsewhere/back")
     with pytest.raises(InvalidArgumentError, match="links to a folder that holds it"):
         convert("photos", "again.parquet")
+
+
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+
+
+@pytest.mark.parametrize("middle", ["corpus", "table.arrow"])
+@pytest.mark.parametrize("kind", ["duration[s]", "duration[ns]", "timestamp[ns]", "int64"])
+def test_the_lowest_time_is_a_value(middle, kind):
+    times = pa.array([_LOWEST, None, _HIGHEST]).cast(kind)
+    lists = pa.ListArray.from_arrays([0, 2, 2, 3], times)
+    table = pa.table({"alone": times, "listed": lists})
+    pq.write_table(table, "in.parquet")
+    convert("in.parquet", middle, check=True)
+    convert(middle, "out.parquet", check=True)
+    assert pq.read_table("out.parquet").equals(table)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+@pytest.mark.parametrize(
+    ("number", "kind"),
+    [
+        (_HIGHEST, pa.timestamp("ms")),
+        (2**31 - 1, pa.date32()),
+        (-(2**42), pa.timestamp("ms", "Asia/Tokyo")),  # whose offset was 9:18:59
+    ],
+)
+def test_a_time_that_text_would_change_is_refused(name, number, kind):
+    integer = f"int{kind.bit_width}"
+    pq.write_table(pa.table({"time": pa.array([number], integer).cast(kind)}), "in.parquet")
+    with pytest.raises(InvalidArgumentError, match=f"--type COLUMN={integer}"):
+        convert("in.parquet", name)
+    convert("in.parquet", name, types={"time": integer})
+    assert str(number) in Path(name).read_text()
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[D]", "datetime64[ms]", "timedelta64[ms]"])
+def test_a_nat_from_numpy_is_null(dtype):
+    times = np.array(["NaT", 5], dtype)
+    ingest.Dataset.from_tensor_slices({"time": times}).write("corpus")
+    np.savez("arrays.npz", time=times)
+    for source in "corpus", "arrays.npz":
+        convert(source, "out.parquet", overwrite=True)
+        assert pq.read_table("out.parquet")["time"].to_pylist() == [None, times[1].item()]
+
+
+def test_parquet_has_dictionaries_where_values_repeat():
+    ids = np.arange(5000)
+    tokens = pa.ListArray.from_arrays(np.arange(5001) * 4, np.arange(20_000) % 50)
+    texts = {"key": ids.astype(str), "kind": (ids % 7).astype(str)}
+    pq.write_table(pa.table({"id": ids, "label": ids % 3, "tokens": tokens, **texts}), "in.parquet")
+    convert("in.parquet", "out.parquet", check=True)
+    group = pq.read_metadata("out.parquet").row_group(0)
+    found = [group.column(index).has_dictionary_page for index in range(5)]
+    assert found == [False, True, True, False, True]

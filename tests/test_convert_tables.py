@@ -1,5 +1,6 @@
 """Tables and JSON Lines as people save them."""
 
+import datetime
 import math
 
 import pytest
@@ -189,6 +190,7 @@ def test_json_lines(load):
         ('{"a":9007199254740993}\n{"a":0.5}', "round 9007199254740993"),
         ('{"a":1}\n\n{"a":"x"}\n', "line 3.*number to string"),
         ('{"a":1}\n{"a":1,}', "line 2.*not JSON"),
+        ('{"a":7.310586204417293e-301}', "kept for reading NaN"),
         ('[{"a":1}]', "line 1: not an object"),
         ('{"a":' + "[" * 70 + "]" * 70 + "}", "limit of 64 levels"),
         (b'{"a":"x"}\n{"a":"\xe9"}', "line 2.*--encoding"),
@@ -233,6 +235,14 @@ def test_a_number_that_a_type_cannot_hold_is_an_error(load, content, name, kind)
         load(content, name, types={"a": kind})
 
 
+@pytest.mark.parametrize(
+    ("name", "content"), [("in.csv", "a,b\n-5,01:02:03"), ("in.jsonl", '{"a":"-5","b":"01:02:03"}')]
+)
+def test_times_are_read_back_from_their_text(load, name, content):
+    found = load(content, name, types={"a": "duration[s]", "b": "time32[s]"})
+    assert found == {"a": [datetime.timedelta(seconds=-5)], "b": [datetime.time(1, 2, 3)]}
+
+
 def test_infinities_and_signed_nans_fit_any_float(load):
     assert load("a\n-inf\n1\n", types={"a": "float32"}) == {"a": [-math.inf, 1]}
     found = load('{"a": -NaN, "b": Infinity}', "in.jsonl", types={"b": "float32"})
@@ -241,4 +251,52 @@ def test_infinities_and_signed_nans_fit_any_float(load):
 
 def test_the_warning_counts_the_rows_above_the_header(load):
     with pytest.warns(UserWarning, match="'name' and 1 more; if 'bar' .* --header-row"):
-        load("name\nfoo\nbar,baz\nx,y\n")
+        load("name\nfoo\n\nbar,baz\nx,y\n")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Ann", "Lee", "Smith, John", "Doe, Jane"],
+        ["Smith, John", "Doe, Jane", "Roe, Kim"],
+        ["Ann", "", "Smith, John", "Doe, Jane"],
+        ["red", "red,green", "blue,red"],
+        ["Ann", "Lee", "Kim", "", "a;b", "c;d"],
+        ["x", "a|b", "c|d"],
+        ["bolts, large", "nuts, 5"],
+    ],
+)
+def test_one_column_with_bare_delimiters_is_not_taken_for_titles(load, cells):
+    content = "\n".join(["name", *cells])
+    with pytest.raises(InvalidArgumentError, match=r"without quotes.*--header-row.*--delimiter"):
+        load(content)
+    assert load(content, delimiter="\t") == {"name": list(filter(None, cells))}
+
+
+def test_the_last_line_counts_in_finding_the_header_even_without_its_end(load):
+    with pytest.warns(UserWarning, match="above the header"):
+        assert load("Sales\nid,n\n1,2") == {"id": [1], "n": [2]}
+
+
+def test_several_columns_with_bare_delimiters_are_not_taken_for_titles(load):
+    with pytest.raises(InvalidArgumentError, match="line 3 has more cells"):
+        load("who,said\nAnn,yes\nLee,no,no,never\nKim,well,yes,maybe\nRoe,a,b,c\n")
+
+
+@pytest.mark.parametrize("title", ["People\n\n", "People,\n", "# People\n"])
+def test_a_title_above_nothing_but_text_needs_a_sign_or_the_flag(load, title):
+    table, expected = "name,city\nAnn,Oslo\n", {"name": ["Ann"], "city": ["Oslo"]}
+    with pytest.warns(UserWarning, match="above the header"):
+        assert load(title + table) == expected
+    with pytest.raises(InvalidArgumentError, match="--header-row 2"):
+        load("People\n" + table)
+    assert load("People\n" + table, header_row=2) == expected
+
+
+def test_an_inch_mark_opens_no_quote_among_padded_cells(load):
+    assert load('a, b\n5" disk, "x, y"\n') == {"a": ['5" disk'], "b": ["x, y"]}
+
+
+def test_a_stray_quote_is_placed_by_its_line(load):
+    with pytest.raises(InvalidArgumentError, match="line 4 has a quote"):
+        load('a,b\r1,"é\ré"\r2,"x\r3,"y"\r')

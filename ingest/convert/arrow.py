@@ -16,9 +16,9 @@ from ingest.values.logical import Nullable, Text
 from ingest.values.spans import Spans
 
 
-def to_batch(chunk: Column) -> Any:
+def to_batch(chunk: Column, nat_is_null: bool = True) -> Any:
     """A RecordBatch for a chunk of dicts or tuples. Other elements become the column "value"."""
-    array = to_arrow(chunk)
+    array = to_arrow(chunk, nat_is_null)
     if pa.types.is_struct(array.type):
         return pa.RecordBatch.from_struct_array(array)
     return pa.RecordBatch.from_arrays([array], ["value"])
@@ -36,9 +36,10 @@ def from_batch(batch: Any) -> Struct:
     return Struct(dict.fromkeys(batch.schema.names), columns, len(batch))
 
 
-def to_arrow(column: Column) -> Any:
+def to_arrow(column: Column, nat_is_null: bool = True) -> Any:
+    """NumPy's NaT is the time -2**63, which is a value like any other if it came from Arrow."""
     if isinstance(column, Dense):
-        return from_numpy(column.array)
+        return from_numpy(column.array, nat_is_null)
     if isinstance(column, Text):
         return to_arrow(column.spans).view(pa.string())
     if isinstance(column, Spans):
@@ -46,31 +47,34 @@ def to_arrow(column: Column) -> Any:
         data = pa.py_buffer(column.packed()[0])
         return pa.Array.from_buffers(pa.binary(), len(column), [*buffers, data])
     if isinstance(column, Nullable):
-        values = to_arrow(column.values)
+        values = to_arrow(column.values, nat_is_null)
         if len(values) == len(column):
             return values
         return values.take(pa.array(np.cumsum(column.valid) - 1, mask=~column.valid))
     if isinstance(column, Lists):
-        return pa.ListArray.from_arrays(_offsets(column.splits), to_arrow(column.values))
+        return pa.ListArray.from_arrays(
+            _offsets(column.splits), to_arrow(column.values, nat_is_null)
+        )
     if isinstance(column, Struct):
         like = column.like
         names = like if isinstance(like, dict) else getattr(like, "_fields", range(len(like)))
         if not names:
             return pa.repeat(pa.scalar({}, pa.struct([])), len(column))
-        return pa.StructArray.from_arrays(list(map(to_arrow, column.columns)), map(str, names))
-    return _from_objects(column.rows())
+        members = [to_arrow(member, nat_is_null) for member in column.columns]
+        return pa.StructArray.from_arrays(members, map(str, names))
+    return _from_objects(column.rows(), nat_is_null)
 
 
-def _from_objects(items: list[Any]) -> Any:
+def _from_objects(items: list[Any], nat_is_null: bool) -> Any:
     """For elements that no column holds, such as arrays whose shapes differ in several axes."""
     if items and all(isinstance(item, (np.ndarray, RaggedTensor)) for item in items):
-        parts = [to_arrow(unstack(item)) for item in items]
+        parts = [to_arrow(unstack(item), nat_is_null) for item in items]
         kind = any_lengths(parts[0].type)
         values = pa.concat_arrays([conformed(part, kind) for part in parts])
         return pa.ListArray.from_arrays(_offsets(splits_of(list(map(len, parts)))), values)
     stacked = Objects(items).stackable()
     if not isinstance(stacked, Objects):
-        return to_arrow(stacked)
+        return to_arrow(stacked, nat_is_null)
     if any(item is not None for item in items):
         raise InvalidArgumentError("a table cannot hold a SparseTensor")
     return pa.nulls(len(items))
@@ -82,11 +86,13 @@ def _offsets(splits: Array) -> Any:
     return pa.array(splits.astype(np.int32))
 
 
-def from_numpy(array: Array) -> Any:
+def from_numpy(array: Array, nat_is_null: bool = True) -> Any:
     """The rows of `array`. Each further axis becomes a list of fixed size."""
     # Arrow would cut NumPy's own strings at their first NUL.
     wanted = object if array.dtype.kind in "SU" else array.dtype.newbyteorder("=")
     values = pa.array(array.astype(wanted, copy=False).reshape(-1))
+    if array.dtype.kind in "mM" and not nat_is_null:
+        values = pa.Array.from_buffers(values.type, len(values), [None, values.buffers()[1]])
     for axis in reversed(range(1, array.ndim)):
         kind, count = pa.list_(values.type, array.shape[axis]), int(np.prod(array.shape[:axis]))
         values = pa.Array.from_buffers(kind, count, [None], children=[values])

@@ -10,9 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ingest.convert.jsonlines import from_text
 from ingest.convert.rendering import BASE64_PREFIX, from_base64
-from ingest.convert.schemas import is_text, refuse_overflow
+from ingest.convert.schemas import checked_cast, is_text, refuse_overflow
 from ingest.errors import InvalidArgumentError
 
 _GAPS = r" '\x{A0}\x{202F}\x{2009}\x{2019}"
@@ -163,7 +162,7 @@ def parse_cells(cells: Any, kind: Any, mark: str) -> Any:
     if pa.types.is_boolean(kind):
         return pc.ascii_lower(values).cast(kind)
     if not pa.types.is_integer(kind) and not pa.types.is_floating(kind):
-        return from_text(values, kind)
+        return checked_cast(values, kind)
     numbers = _parse_numbers(values, kind, mark)
     if pa.types.is_floating(kind) and pc.is_inf(numbers).true_count:
         refuse_overflow(numbers, pc.match_substring(values, "inf", ignore_case=True))

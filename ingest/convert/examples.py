@@ -61,7 +61,9 @@ def _logical_type(schema: logical.Schema) -> Any:
     return kind
 
 
-def _assembling(schema: logical.Schema, options: Options) -> Callable[[Spans], Any]:
+def _assembling(
+    schema: logical.Schema, options: Options, is_from_arrow: bool
+) -> Callable[[Spans], Any]:
     """A function from records to a batch of the elements that `ds.write` stored in them."""
     wanted = schema
     if isinstance(schema, logical.Group):
@@ -74,7 +76,7 @@ def _assembling(schema: logical.Schema, options: Options) -> Callable[[Spans], A
         chunk, error = assembler.parse(records)
         if error:
             raise error
-        return to_batch(chunk)
+        return to_batch(chunk, nat_is_null=not is_from_arrow)
 
     return assemble
 
@@ -85,6 +87,11 @@ class ExampleSource(TableSource):
     @property
     def _logical(self) -> logical.Schema | None:
         return self.manifest.schema if self.manifest else None
+
+    @property
+    def _arrow_schema(self) -> str | None:
+        metadata = self.manifest and self.manifest.metadata
+        return metadata.get(_ARROW_SCHEMA) if isinstance(metadata, dict) else None
 
     def survey(self, url: str) -> tuple[list[Part], Any]:
         if self._logical:
@@ -127,9 +134,8 @@ class ExampleSource(TableSource):
         self.choose_columns(pa.schema(columns))
 
     def _corpus_columns(self, schema: logical.Schema) -> Any:
-        metadata = self.manifest and self.manifest.metadata
-        if isinstance(metadata, dict) and _ARROW_SCHEMA in metadata:
-            stored = pa.py_buffer(base64.b64decode(metadata[_ARROW_SCHEMA]))
+        if self._arrow_schema:
+            stored = pa.py_buffer(base64.b64decode(self._arrow_schema))
             return plain_schema(pa.ipc.read_schema(stored))
         if isinstance(schema, logical.Field):
             return pa.schema([("value", _logical_type(schema))])
@@ -141,7 +147,7 @@ class ExampleSource(TableSource):
 
     def decoder(self) -> Callable[[Spans], Any]:
         if self._logical:
-            return _assembling(self._logical, self.options)
+            return _assembling(self._logical, self.options, bool(self._arrow_schema))
         return ExampleDecoder(self._surveyed, self.options).decode
 
     def tables(self, part: Part) -> Iterator[Any]:
@@ -208,7 +214,7 @@ class ExampleSink(RecordSink):
 
     def read_back(self, url: str, logical_schema: Any) -> Iterator[Batch]:
         if logical_schema is not None:
-            assemble = _assembling(logical_schema, self.options)
+            assemble = _assembling(logical_schema, self.options, is_from_arrow=True)
             batches: Iterator[Any] = map(assemble, read_records(url, self.options))
         else:
             source = ExampleSource([url], self.reading_options())

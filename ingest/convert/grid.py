@@ -9,10 +9,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ingest import kernels
+from ingest.convert.arrow import to_arrow
 from ingest.convert.layout import Layout, find_layout
 from ingest.convert.options import Options
 from ingest.convert.source import BATCH_BYTES
@@ -20,6 +23,8 @@ from ingest.errors import InvalidArgumentError
 from ingest.storage.compression import PLAIN, ZLIB, compression_of, open_content
 from ingest.storage.files import StoredFile
 from ingest.storage.urls import redact
+from ingest.values.columns import address_of
+from ingest.values.spans import Spans
 
 _ROW_LIMIT = 64 << 20
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -31,7 +36,7 @@ def _detect(prefix: bytes) -> str:
 
 
 def _texts(url: str, options: Options) -> Iterator[str]:
-    """The file's text in pieces that, but for the last, end with a line."""
+    """The file's text in pieces that end with a line."""
     encoding = options.encoding or "utf-8"
     blocks = open_content(StoredFile(url, options.storage_options), None, _detect, BATCH_BYTES)[0]
     decoder = codecs.getincrementaldecoder(encoding)()
@@ -39,21 +44,22 @@ def _texts(url: str, options: Options) -> Iterator[str]:
     with contextlib.closing(blocks):
         while data := blocks.peek(BATCH_BYTES):
             blocks.consume(len(data))
+            is_last = not blocks.peek(1)
             try:
-                text = rest + decoder.decode(data, final=not blocks.peek(1))
+                text = rest + decoder.decode(data, final=is_last)
             except UnicodeError as error:
                 raise InvalidArgumentError(
                     f"the text is not {encoding} ({error}); name its encoding, such as "
                     "--encoding cp1252 or --encoding utf-16"
                 ) from None
             text, is_first = text.removeprefix("\ufeff") if is_first else text, False
+            if is_last and text and not text.endswith("\n"):
+                text += "\n"
             end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
             text, rest = text[:end], text[end:]
             _refuse_long(len(rest))
             if text:
                 yield text
-    if rest:
-        yield rest + "\n"
 
 
 def _refuse_long(length: int) -> None:
@@ -77,42 +83,58 @@ def read_layout(url: str, usual_delimiter: str, options: Options) -> Layout:
         return find_layout(next(_texts(url, options), ""), usual_delimiter, options)
 
 
-class _Splitter:
-    """Cuts text at the ends of rows. pyarrow lets a stray quote swallow rows without a word."""
+def _below(texts: Iterator[str], count: int) -> Iterator[str]:
+    """`texts` without their first `count` lines."""
+    for text in texts:
+        start = 0
+        while count and (found := _LINE_END.search(text, start)):
+            count, start = count - 1, found.end()
+        yield text[start:]
 
-    def __init__(self, layout: Layout, quotes: bool) -> None:
-        mark = re.escape(layout.delimiter)
-        gap = " *+" * layout.is_padded
-        cell = rf'{gap}(?:"(?:[^"]++|"")*+" *+|[^"{mark}\r\n][^{mark}\r\n]*+|)'
-        self._rows = re.compile(rf'(?:[^"\r\n]*+[\r\n]|{cell}(?:{mark}{cell})*+[\r\n])*+')
-        self._open_row = re.compile(rf'(?:{cell}{mark})*+{gap}"(?:[^"]++|"")*+')
-        quoted = r'("(?:[^"]++|"")*+")' if quotes else "(?!)()"
-        self._padding = re.compile(rf"{quoted}|(?<={mark}) +") if layout.is_padded else None
-        self._quotes, self._skipped = quotes, layout.skipped_lines
 
-    def split(self, texts: Iterator[str]) -> Iterator[tuple[int, str]]:
-        """Runs of whole rows, each with the number of its first line."""
-        line, rest = 1, ""
-        for text in texts:
-            start = 0
-            while line <= self._skipped and (found := _LINE_END.search(text, start)):
-                line, start = line + 1, found.end()
-            text = rest + text[start:]
-            end = len(text)
-            if self._quotes and '"' in text and (found := self._rows.match(text)):
-                end = found.end()
-            text, rest = text[:end], text[end:]
-            if text:
-                yield line, self._padding.sub(r"\1", text) if self._padding else text
-            line += _count_lines(text)
-            if rest and not self._open_row.fullmatch(rest):
-                break
-            _refuse_long(len(rest))
-        if rest:
-            raise InvalidArgumentError(
-                f"line {line} has a quote that is never closed, or text after a closing quote; "
-                "--no-quotes reads quotes as ordinary text"
-            )
+def _without_padding(text: str, delimiter: str, quotes: bool) -> str:
+    mark = re.escape(delimiter)
+    quoted = rf'(?<![^{mark}\r\n]) *+("(?:[^"]++|"")*+"?)' if quotes else "(?!)()"
+    return re.sub(rf"{quoted}|(?<={mark}) +", r"\1", text)
+
+
+def _whole_rows(texts: Iterator[str], layout: Layout, quotes: bool) -> Iterator[tuple[int, str]]:
+    """Runs of whole rows below the header, each with the number of its first line."""
+    line, rest = layout.skipped_lines + 1, ""
+    for text in _below(texts, layout.skipped_lines):
+        text, rest = rest + text, ""
+        if layout.is_padded:
+            text = _without_padding(text, layout.delimiter, quotes)
+        if quotes and '"' in text:
+            text, rest = _cut_at_last_row(text, layout.delimiter, line)
+        if text:
+            yield line, text
+        line += _count_lines(text)
+        _refuse_long(len(rest))
+    if rest:
+        raise _stray_quote(line)
+
+
+def _cut_at_last_row(text: str, delimiter: str, line: int) -> tuple[str, str]:
+    """The whole rows in `text`, and what is left: a row whose quote is still open."""
+    content = bytearray(f"{text} ", "utf-8")  # the space shows that no LF follows a last CR
+    data, table = np.frombuffer(content, np.uint8), np.empty((_count_lines(text), 2), np.int64)
+    count, size = kernels.csv.split_records(data, ord(delimiter), ord('"'), False, table)
+    rows = to_arrow(Spans.within(data, table[:count] + [address_of(data), 0]))
+    # pyarrow lets a stray quote swallow rows without a word.
+    mark = rf"\x{ord(delimiter):02x}"
+    cell = rf'("([^"]|"")*" *|[^"{mark}][^{mark}]*|)'
+    faulty = pc.index(pc.match_substring_regex(rows, f"^{cell}({mark}{cell})*$"), False).as_py()
+    if faulty >= 0:
+        raise _stray_quote(line + _count_lines(content[: table[faulty, 0]].decode()))
+    return content[:size].decode(), content[size:-1].decode()
+
+
+def _stray_quote(line: int) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"line {line} has a quote that is never closed, or text after a closing quote; "
+        "--no-quotes reads quotes as ordinary text"
+    )
 
 
 def _count_lines(text: str) -> int:
@@ -166,7 +188,8 @@ class _Parser:
         line += _count_lines(text[: found.start() if found else 0])
         return (
             f"line {line} has {row.actual_columns} cells and the header has "
-            f"{row.expected_columns}: {row.text[:60]!r}; if the file is sound, see --delimiter, "
+            f"{row.expected_columns}: {row.text[:60]!r}; a cell that holds "
+            f"{self._layout.delimiter!r} needs quotes; if the file is sound, see --delimiter, "
             "--header-row and --skip-footer"
         )
 
@@ -209,7 +232,7 @@ def read_cells(url: str, layout: Layout, options: Options) -> Iterator[Any]:
     if options.skip_footer:
         texts = _without_last_lines(texts, options.skip_footer)
     with _naming(url):
-        for line, text in _Splitter(layout, options.quotes).split(texts):
+        for line, text in _whole_rows(texts, layout, options.quotes):
             table = parser.parse(line, text)
             if len(table) > skip:
                 yield from table.slice(skip).combine_chunks().to_batches()

@@ -32,6 +32,7 @@ _BYTES = pa.struct([(BASE64_KEY, pa.string())])
 # pyarrow refuses the words that Python writes for these, so they pass through it as numbers.
 _NAN, _INFINITY = 7.310586204417293e-301, 7.310586204417293e301
 _STAND_INS = {b"NaN": repr(_NAN).encode(), b"Infinity": repr(_INFINITY).encode()}
+_STAND_IN_DIGITS = _STAND_INS[b"NaN"].partition(b"e")[0]
 _UP_TO_A_WORD = re.compile(rb'((?:[^"NI]++|"(?:[^"\\]++|\\.)*+"?)*+)(NaN|Infinity|.|\Z)', re.DOTALL)
 _LONG_INTEGER = re.compile(rb"[:,\[]\s*(-?\d{16,400})\s*[,\]}]")
 _MOST_LEVELS = 64
@@ -70,14 +71,7 @@ def restored(array: Any, kind: Any) -> Any:
         array = pc.if_else(pc.equal(pc.abs(array), _NAN), float("nan"), array)
         is_infinite = pc.equal(pc.abs(array), _INFINITY)
         array = pc.if_else(is_infinite, pc.multiply(array, float("inf")), array)
-    return from_text(array, kind) if pa.types.is_string(array.type) else checked_cast(array, kind)
-
-
-def from_text(texts: Any, kind: Any) -> Any:
-    """`texts.cast(kind)`, also for the types that Arrow writes as text and does not parse."""
-    if pa.types.is_time(kind):
-        return joined("1970-01-01 ", texts).cast(pa.timestamp(kind.unit)).cast(kind)
-    return (texts.cast(pa.int64()) if pa.types.is_duration(kind) else texts).cast(kind)
+    return checked_cast(array, kind)
 
 
 def _content(lines: Any) -> bytes:
@@ -86,6 +80,8 @@ def _content(lines: Any) -> bytes:
 
 def _parse(lines: Any, schema: Any, others: str) -> Any:
     data = _content(lines)
+    if _STAND_IN_DIGITS in data and (found := re.search(_STAND_IN_DIGITS + rb"e[+-]?301", data)):
+        raise pa.ArrowInvalid(f"{found[0].decode()} is kept for reading NaN and Infinity")
     if any(word in data for word in _STAND_INS):
         data = _UP_TO_A_WORD.sub(lambda found: found[1] + _STAND_INS.get(found[2], found[2]), data)
     stored = pa.schema([(field.name, _stored_type(field.type)) for field in schema])

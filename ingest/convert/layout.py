@@ -17,6 +17,7 @@ from ingest.errors import InvalidArgumentError
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 1000
 _NUMBER = re.compile(r"[+-]?\d[\d.,]*")
+_DIGIT = re.compile(r"\d")
 _HEADER_ADVICE = "give the header's line with --header-row, or 0 if there is none"
 
 
@@ -106,15 +107,42 @@ def find_layout(sample: str, usual_delimiter: str, options: Options) -> Layout:
         names = [f"column_{index + 1}" for index in range(len(header.cells))]
         return Layout(delimiter, names, start, [], is_padded)
     names = [cell.strip() for cell in header.cells]
+    place = rows.index(header)
+    above = [lines[row.first_line - 1].strip() for row in rows[:place]]
     if options.header_row is None:
-        _refuse_doubtful_header(
-            header, names, [row for row in rows if row.first_line > header.last_line]
-        )
+        if above and not _is_below_titles(rows, place, delimiter, is_padded):
+            raise InvalidArgumentError(
+                f"line {header.first_line} has more cells than the lines above it, so either those "
+                f"are titles, or its cells hold {delimiter!r} without quotes; give --header-row "
+                f"{header.first_line} if it is the header, or else put quotes around such cells; "
+                "one column is read whole with a --delimiter that it lacks, such as tab"
+            )
+        _refuse_doubtful_header(header, names, rows[place + 1 :])
     refuse_repeats(
         list(filter(None, names)), f"line {header.first_line}", f"rename one, or {_HEADER_ADVICE}"
     )
-    above = [lines[row.first_line - 1].strip() for row in rows[: rows.index(header)]]
     return Layout(delimiter, names, header.last_line, above, is_padded)
+
+
+def _is_below_titles(rows: list[_Row], place: int, delimiter: str, is_padded: bool) -> bool:
+    """Whether anything shows that the rows before `place` are not the start of a narrower table."""
+    above, header, below = rows[:place], rows[place], rows[place + 1 :]
+    is_filled_out = all(len(row.cells) == len(header.cells) for row in above)  # by a spreadsheet
+    if is_filled_out or all(row.cells[0].startswith("#") for row in above):
+        return True
+    # A space after each comma is also how names and sentences are written.
+    if is_padded or len(above) > len(below) + 1:
+        return False
+    pairs = itertools.pairwise([*above, header])
+    is_set_apart = any(lower.first_line > upper.last_line + 1 for upper, lower in pairs)
+    if is_set_apart or (delimiter == "\t" and all(len(row.cells) == 1 for row in above)):
+        return True
+    columns = itertools.zip_longest(header.cells, *(row.cells for row in below), fillvalue="")
+    # Names stand out above a column of numbers, dates or codes.
+    return any(
+        not _DIGIT.search(name) and any(cells) and all(map(_DIGIT.search, filter(None, cells)))
+        for name, *cells in columns
+    )
 
 
 def _refuse_doubtful_header(header: _Row, names: list[str], below: list[_Row]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
 from typing import Any
 
@@ -64,6 +65,8 @@ def _scalar_text(array: Any) -> Any:
         text = array.cast(pa.string())
     except pa.ArrowNotImplementedError:
         raise InvalidArgumentError(f"{array.type} has no text form; see --columns") from None
+    if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+        _require_faithful(text, array)
     if not pa.types.is_floating(array.type):
         return text
     looks_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
@@ -72,6 +75,17 @@ def _scalar_text(array: Any) -> Any:
     if pc.is_finite(array).false_count:
         text = pc.replace_substring(pc.replace_substring(text, "nan", "NaN"), "inf", "Infinity")
     return text
+
+
+def _require_faithful(text: Any, times: Any) -> None:
+    """Arrow writes a remark for a time far from ours, and rounds a zone's offset to minutes."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        if text.cast(times.type).equals(times):
+            return
+    raise InvalidArgumentError(
+        f"a {times.type} column holds a value that its text would not give back, such as a year "
+        f"past 9999; write it as a number with --type COLUMN=int{times.type.bit_width}"
+    )
 
 
 def _json_strings(texts: Any) -> Any:
@@ -131,7 +145,7 @@ def defused(texts: Any) -> Any:
 
 def quoted(cells: Any, delimiter: str) -> Any:
     """Quotes the cells that are blank, or hold anything that a spreadsheet may split at."""
-    needs = pc.match_substring_regex(cells, rf'[",;\t\r\n\x{ord(delimiter):02x}]|^\s|^$')
+    needs = pc.match_substring_regex(cells, rf'[",;|\t\r\n\x{ord(delimiter):02x}]|^\s|^$')
     if not needs.true_count:
         return cells
     return pc.if_else(needs, joined('"', pc.replace_substring(cells, '"', '""'), '"'), cells)

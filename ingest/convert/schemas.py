@@ -114,6 +114,12 @@ def refuse_overflow(values: Any, were_infinite: Any) -> Any:
 
 
 def checked_cast(array: Any, kind: Any) -> Any:
+    """`array.cast(kind)`, with the checks and the conversions of times that Arrow lacks."""
+    if is_text(array.type) and pa.types.is_duration(kind):
+        return array.cast(pa.int64()).cast(kind)
+    if is_text(array.type) and pa.types.is_time(kind):
+        moments = pc.binary_join_element_wise("1970-01-01", array, " ")
+        return moments.cast(pa.timestamp(kind.unit)).cast(kind)
     if pa.types.is_duration(array.type) and pa.types.is_time(kind):
         return array.cast(pa.int64()).cast(f"int{kind.bit_width}").view(kind)
     result = array.cast(kind)
