@@ -1,11 +1,25 @@
-"""What the datasets that an operator opens inside itself inherit."""
+"""The datasets that an operator opens inside itself, one for each element of its input."""
 
 from __future__ import annotations
 
+import itertools
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from ingest.engine.context import Context
-from ingest.engine.node import Node
+from ingest.engine.cursor import Cursor
+from ingest.engine.node import Node, plan_of
+from ingest.engine.transform import CHUNK_SECONDS
+from ingest.ops.functions import as_failure
+from ingest.ops.held import Joinable, held_rows
+from ingest.values.columns import Column
+from ingest.values.structure import call_with
+
+_LONGEST_RUN = 512
+_LONGEST_PAUSE = 32
 
 
 def inner_context(node: Node, context: Context) -> Context:
@@ -13,3 +27,81 @@ def inner_context(node: Node, context: Context) -> Context:
     given = [getattr(part, "storage_options", None) for part in node.walk()]
     options = next(filter(None, reversed(given)), context.storage_options)
     return replace(context, storage_options=options)
+
+
+def plans_from(function: Callable[..., Any], elements: Column) -> Iterator[Node]:
+    """The plan of the dataset that a user's function returns for each element, made on demand."""
+
+    def plan(element: Any) -> Node:
+        try:
+            return plan_of(call_with(function, element), "the function's result")
+        except StopIteration as error:
+            raise as_failure(error) from error
+
+    return map(plan, elements.rows())
+
+
+class InnerPlans:
+    """Looks ahead at the elements that `source` has in hand, to read small plans many at a time.
+
+    `held` has the whole output for each of the first elements. Whoever takes an element from
+    `source` also takes its output from there or, if there is none, calls `plan_for`.
+    """
+
+    def __init__(self, source: Cursor, make: Callable[[Column], Iterator[Node]]) -> None:
+        self._source, self._make = source, make
+        self.held: deque[Column] = deque()
+        self._made: deque[Node | Exception] = deque()  # for the elements behind those
+        self._run_length, self._misses, self._pause = 1, 0, 0
+
+    def hold_more(self, context: Context, wanted: int) -> None:
+        """If nothing is held, read the small plans that come next, until `wanted` rows are."""
+        if self.held or not context.settings.optimise:
+            return
+        if self._pause:
+            self._pause -= 1
+            return
+        plans, room = self._upcoming(), context.settings.chunk_bytes
+        for plan in plans:
+            if isinstance(plan, Joinable):
+                if not self.held:
+                    self.held += plan.read_joined(itertools.chain([plan], plans), context, wanted)
+                break
+            if (rows := held_rows(plan)) is None:
+                break
+            self.held.append(rows)
+            wanted, room = wanted - len(rows), room - rows.nbytes
+            if wanted <= 0 or room <= 0:
+                break
+        for _ in self.held:
+            self._made.popleft()
+        self._run_length = min(4 * len(self.held) + 1, _LONGEST_RUN)
+        self._misses = 0 if self.held else self._misses + 1
+        self._pause = min(self._misses // 2, _LONGEST_PAUSE)
+
+    def _upcoming(self) -> Iterator[Node]:
+        """The plans that are made already, and then new ones, up to the first failure."""
+        for made in list(itertools.islice(self._made, self._run_length)):
+            if isinstance(made, Exception):
+                return
+            yield made
+        elements = self._source.peek(self._run_length)
+        if len(self._made) >= len(elements):
+            return
+        deadline = time.perf_counter() + CHUNK_SECONDS
+        try:
+            for plan in self._make(elements.slice(len(self._made), len(elements))):
+                self._made.append(plan)
+                yield plan
+                if time.perf_counter() > deadline:
+                    return
+        except Exception as error:
+            self._made.append(error)
+
+    def plan_for(self, element: Column) -> Node:
+        """The plan for the next element, which is in this one-row column."""
+        if not self._made:
+            return next(self._make(element))
+        if isinstance(self._made[0], Exception):
+            raise self._made.popleft()  # type: ignore[misc]
+        return self._made.popleft()  # type: ignore[return-value]

@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ingest.engine.context import AUTOTUNE, Context
 from ingest.engine.cursor import Cursor
 from ingest.engine.node import INFINITE, TUNING, UNKNOWN, UNLIMITED, Reader, Unary
 from ingest.engine.stepping import Step, Stepped
 from ingest.engine.threads import ReadAhead
+from ingest.ops.held import held_rows
 from ingest.ops.shuffle import Shuffle
 from ingest.values.columns import Column
 
@@ -62,6 +65,15 @@ class Skip(Stepped):
         return chunk.slice(dropped, len(chunk)), skipped + dropped
 
 
+@held_rows.register
+def _held_part(plan: Take | Skip) -> Column | None:
+    if (rows := held_rows(plan.input)) is None:
+        return None
+    count = plan.cardinality()
+    start = 0 if isinstance(plan, Take) else len(rows) - count
+    return rows.slice(start, start + count)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Repeat(Unary):
     """A negative count repeats without end, or until a pass is empty."""
@@ -98,10 +110,14 @@ class _RepeatReader(Reader):
         self._node, self._context = node, context
         self._index, self._has_rows, position = state or (0, False, None)
         self._source = Cursor(node.input, node.pass_context(context, self._index), position)
+        is_wanted = context.settings.optimise and node.count not in (0, 1)
+        self._one_pass = held_rows(node.input) if is_wanted else None
 
     def read(self, demand: int) -> Column | None:
         node = self._node
         while self._index != node.count:
+            if self._one_pass and not self._has_rows:
+                return self._many_passes(self._one_pass)
             chunk = self._source.read(demand)
             if chunk is not None:
                 self._has_rows = True
@@ -113,6 +129,14 @@ class _RepeatReader(Reader):
         if node.spare_passes:
             node.input.spend_epochs(node.pass_context(self._context, self._index))
         return None
+
+    def _many_passes(self, rows: Column) -> Column:
+        settings, count = self._context.settings, self._node.count
+        fitting = min(settings.chunk_rows // len(rows), settings.chunk_bytes // max(rows.nbytes, 1))
+        left = UNLIMITED if count < 0 else count - self._index
+        passes = max(1, min(fitting, left, 8 * self._index))
+        self._index += passes
+        return rows.shared().take(np.tile(np.arange(len(rows)), passes))
 
     def state(self) -> Any:
         return self._index, self._has_rows, self._source.position()
