@@ -9,7 +9,7 @@ import pytest
 from contract import SETTINGS, check_contract, iterate, stream
 from support import exact, example, plain, write_records
 
-from ingest import Dataset, SequenceExample, TFRecordDataset, tf
+from ingest import Dataset, SequenceExample, TextLineDataset, TFRecordDataset, tf
 from ingest.ops import functions
 
 COUNT = 120
@@ -196,6 +196,18 @@ def test_sequence_examples(tmp_path, real_calls):
     assert plain(dataset) == [(n, [[s + 1, n + 1] for s in range(n % 4)]) for n in range(COUNT)]
     assert sum(real_calls) < COUNT // 2
     assert_same_either_way(dataset.padded_batch(5))
+
+
+def test_lines_of_csv(tmp_path, real_calls):
+    def decode(line):
+        *fields, label = tf.io.decode_csv(line, [[0], [""], [0.5]], field_delim=";")
+        return dict(zip("ab", fields, strict=True)), label * 2
+
+    (tmp_path / "table").write_text("".join(f"{n};w{n};\n" for n in range(COUNT)))
+    dataset = TextLineDataset(tmp_path / "table").map(decode)
+    assert plain(dataset) == [({"a": n, "b": b"w%d" % n}, 1.0) for n in range(COUNT)]
+    assert sum(real_calls) < COUNT // 2
+    assert_same_either_way(dataset.batch(5))
 
 
 @pytest.mark.parametrize(

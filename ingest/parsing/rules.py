@@ -11,6 +11,7 @@ from ingest.formats.parser_cache import parser_for
 from ingest.ops.vectorising.rows import Rows, sparse_values
 from ingest.ops.vectorising.rules import rule_for, stand_ins, strings_of
 from ingest.ops.vectorising.sealing import Unproven
+from ingest.parsing.csv import decode_csv, line_parser
 from ingest.parsing.examples import (
     parse_example,
     parse_sequence_example,
@@ -46,6 +47,13 @@ def _parse_sequence_example(
 ) -> Any:
     results = _parsed(parser_for(SequenceParser, context_features, sequence_features), serialized)
     return results if function is parse_sequence_example else results[:2]
+
+
+@rule_for(decode_csv)
+def _decode_csv(
+    _: Any, records: Rows, record_defaults: Any, field_delim: str = ",", **options: Any
+) -> list[Rows]:
+    return list(_parsed(line_parser(record_defaults, field_delim, **options), records))
 
 
 @rule_for(decode_raw)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ingest.ops.vectorising.rows import Rows, elementwise, rearranged, stacked
-from ingest.ops.vectorising.sealing import StandIn, Unproven, refuse
+from ingest.ops.vectorising.sealing import Unproven, holds_stand_ins, refuse
 from ingest.values.columns import Column, Dense, Struct
 from ingest.values.dtypes import Array
 from ingest.values.spans import Spans
@@ -33,13 +33,9 @@ def rule_for(*functions: Any) -> Callable[[Rule], Rule]:
 
 
 def _apply(rule: Rule, function: Any, *arguments: Any, **options: Any) -> Any:
-    if _varies(arguments) or _varies(list(options.values())):
+    if holds_stand_ins((arguments, options)):
         return rule(function, *arguments, **options)
     return function(*arguments, **options)
-
-
-def _varies(value: Any) -> bool:
-    return any(map(_varies, value)) if type(value) in (tuple, list) else isinstance(value, StandIn)
 
 
 def stand_ins(column: Column) -> Any:
@@ -57,6 +53,7 @@ def strings_of(rows: Rows) -> Spans:
     return rows.of_chunk
 
 
+# These make constants only.
 rule_for(np.arange, np.dtype, np.eye, np.full, np.ones, np.zeros)(refuse)
 
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from ingest.formats import features
 from ingest.values.specs import TensorShape
-from ingest.values.structure import flatten
+from ingest.values.structure import children
 
 # For a function, what to call in its place. It gets plain data and stand-ins, with no seals.
 Rules = Mapping[Any, Callable[..., Any]]
@@ -67,6 +67,12 @@ class StandIn:
     __array_ufunc__ = None
 
 
+def holds_stand_ins(value: Any) -> bool:
+    if type(value) in (tuple, list, dict):
+        return any(map(holds_stand_ins, children(value)))
+    return isinstance(value, StandIn)
+
+
 def call_sealed(rules: Rules, target: Any, /, *arguments: Any, **options: Any) -> Any:
     """The result of `target`, whose arguments are stand-ins or sealed."""
     if type(target) is functools.partial:
@@ -80,8 +86,7 @@ def call_sealed(rules: Rules, target: Any, /, *arguments: Any, **options: Any) -
         return _Sealed(target(*unsealed(arguments), **unsealed(options)), rules)
     if target in rules:
         result = rules[target](*unsealed(arguments), **unsealed(options))
-        is_constant = not any(isinstance(leaf, StandIn) for leaf in flatten(result))
-        return seal(result, rules) if is_constant else result
+        return result if holds_stand_ins(result) else seal(result, rules)
     if type(target) is not FunctionType:
         raise Unproven
     return _sealed_copy(target, rules)(*arguments, **options)

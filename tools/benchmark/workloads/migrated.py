@@ -73,7 +73,7 @@ def tutorial(tf: Any, files: list[str], shapes: Shapes) -> Any:
     return dataset.batch(256).prefetch(tf.data.AUTOTUNE)
 
 
-def batched_tutorial(tf: Any, files: list[str]) -> Any:
+def batched_tutorial(tf: Any, files: list[str], batch: int = 1024, count: int = -1) -> Any:
     spec = features(NUMERIC, tf.io)
 
     def decode(records: Any) -> Any:
@@ -81,8 +81,8 @@ def batched_tutorial(tf: Any, files: list[str]) -> Any:
         label = parsed.pop(corpora.FLOAT_NAMES[0])
         return parsed, label * np.float32(2)
 
-    dataset = tf.data.TFRecordDataset(files).batch(1024).map(decode, tf.data.AUTOTUNE)
-    return dataset.prefetch(tf.data.AUTOTUNE)
+    dataset = tf.data.TFRecordDataset(files).take(count).batch(batch)
+    return dataset.map(decode, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
 
 
 def csv_table(tf: Any, files: list[str]) -> Any:
@@ -117,5 +117,10 @@ WORKLOADS = [
     same_program("tutorial-4", corpora.numeric, functools.partial(tutorial, shapes=_FEW)),
     same_program("tutorial-40", corpora.numeric, functools.partial(tutorial, shapes=NUMERIC)),
     same_program("tutorial-batched", corpora.numeric, batched_tutorial),
+    same_program(
+        "tutorial-batched-32",
+        corpora.numeric,
+        functools.partial(batched_tutorial, batch=32, count=100_000),
+    ),
     same_program("csv", csv_rows, csv_table),
 ]

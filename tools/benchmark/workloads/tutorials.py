@@ -16,7 +16,7 @@ import numpy as np
 import ingest
 from tools.benchmark import corpora
 from tools.benchmark.workloads import Workload
-from tools.benchmark.workloads.migrated import same_program
+from tools.benchmark.workloads.migrated import csv_rows, same_program
 
 _RECORDS = 40_000
 _NUMPY = SimpleNamespace(
@@ -99,6 +99,11 @@ def sequence(tf: Any, maths: Any, record: Any) -> Any:
     return {"tokens": lists["tokens"], "length": context["length"]}, lists["labels"]
 
 
+def csv_line(tf: Any, maths: Any, line: Any) -> Any:
+    fields = tf.io.decode_csv(line, record_defaults=[[0]] * 4 + [[0.0]] * 4 + [[""]] * 2)
+    return {"numbers": maths.stack(fields[4:8]), "word": fields[8]}, fields[0]
+
+
 @corpora.corpus
 def digits(folder: Path, rng: np.random.Generator) -> None:
     def record() -> bytes:
@@ -133,9 +138,11 @@ def tagged_tokens(folder: Path, rng: np.random.Generator) -> None:
     corpora.write_shards(folder, lambda: records, 4)
 
 
-def workload(decode: Callable[..., Any], data: Any, batching: str = "batch") -> Workload:
+def workload(
+    decode: Callable[..., Any], data: Any, batching: str = "batch", reader: str = "TFRecordDataset"
+) -> Workload:
     def program(tf: Any, files: list[str]) -> Any:
-        dataset = tf.data.TFRecordDataset(files).take(_RECORDS)
+        dataset = getattr(tf.data, reader)(files).take(_RECORDS)
         function = functools.partial(decode, tf, _NUMPY if tf is ingest.tf else tf)
         dataset = dataset.map(function, tf.data.AUTOTUNE)
         return getattr(dataset, batching)(256).prefetch(tf.data.AUTOTUNE)
@@ -152,4 +159,5 @@ WORKLOADS = [
     workload(narrowed, corpora.numeric),
     workload(stacked, corpora.numeric),
     workload(sequence, tagged_tokens, "padded_batch"),
+    workload(csv_line, csv_rows, reader="TextLineDataset"),
 ]
