@@ -190,7 +190,7 @@ def test_user_code_runs_no_further_than_a_take_needs(rest, calls):
 
 
 def test_reduce_and_get_single_element():
-    assert exact(R(5).reduce(0, lambda count, _: count + 1)) == exact(np.int32(5))
+    assert exact(R(5).reduce(0, lambda count, _: count + np.int32(1))) == exact(np.int32(5))
     assert plain(R(0).reduce({"a": [1]}, lambda state, _: None)) == {"a": [1]}
     assert R(4).enumerate().reduce(np.int64(0), lambda total, pair: total + sum(pair)) == 12
     assert plain(R(3).batch(3).get_single_element()) == [0, 1, 2]

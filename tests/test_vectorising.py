@@ -13,6 +13,8 @@ from ingest import Dataset, SequenceExample, TextLineDataset, TFRecordDataset, t
 from ingest.ops import functions
 
 COUNT = 120
+# There, arithmetic is always done for each element.
+OLD_NUMPY = np.lib.NumpyVersion(np.__version__) < "2.0.0"
 SCALAR, TEXT = tf.io.FixedLenFeature([], tf.int64), tf.io.FixedLenFeature([], tf.string)
 SPEC = {
     "n": SCALAR,
@@ -131,7 +133,7 @@ def assert_same_either_way(dataset):
 def test_the_results_are_those_of_real_calls(records, real_calls, expression):
     dataset = records.map(decoder(f"return {expression}"))
     stream(iter(dataset))
-    assert (sum(real_calls) < COUNT // 2) == (expression in AT_ONCE)
+    assert OLD_NUMPY or (sum(real_calls) < COUNT // 2) == (expression in AT_ONCE)
     for following in dataset, dataset.batch(7), dataset.shuffle(50, 0, False).padded_batch(7):
         assert_same_either_way(following)
     assert_same_either_way(dataset.ragged_batch(7))
@@ -154,12 +156,24 @@ def test_statements_mean_what_they_do_for_one_element(records, lines):
     assert_same_either_way(records.map(decoder(*lines)))
 
 
-@pytest.mark.parametrize("expression", [AT_ONCE[0], "e['m'], e['m'], e['m'].ravel(), e['r'][1:]"])
+@pytest.mark.parametrize(
+    "expression",
+    [AT_ONCE[0], "e['m'], e['m'], e['m'].ravel(), e['r'][1:]", "e['ids'], e['r'], -e['n']"],
+)
 def test_the_contract_holds(records, expression):
     decode = decoder(f"return {expression}")
     check_contract(
         lambda: records.take(9).map(decode), [plain(decode(record(n))) for n in range(9)]
     )
+
+
+def test_a_map_behind_one_that_only_parses_is_called_at_once(records, real_calls):
+    parsed = records.map(decoder("return e['ids'], e['r']"))
+    dataset = parsed.map(lambda ids, ragged: (tf.sparse.to_dense(ids), ragged, ids))
+    assert [ids.tolist() for ids, _, _ in dataset] == [list(range(n % 4)) for n in range(COUNT)]
+    assert sum(real_calls) < COUNT // 2
+    for following in parsed.batch(1), parsed.batch(3), dataset.ragged_batch(7):
+        assert_same_either_way(following)
 
 
 def test_arrays_in_memory_are_mapped_at_once_and_left_alone(real_calls):
@@ -172,7 +186,7 @@ def test_arrays_in_memory_are_mapped_at_once_and_left_alone(real_calls):
     for _ in range(2):
         found, _ = dataset.batch(1000).get_single_element()
         assert exact(found) == exact((images * 2).astype(np.float32) / 255)
-    assert sum(real_calls) < 1000
+    assert OLD_NUMPY or sum(real_calls) < 1000
 
 
 def test_sequence_examples(tmp_path, real_calls):
@@ -194,7 +208,7 @@ def test_sequence_examples(tmp_path, real_calls):
         decode
     )
     assert plain(dataset) == [(n, [[s + 1, n + 1] for s in range(n % 4)]) for n in range(COUNT)]
-    assert sum(real_calls) < COUNT // 2
+    assert OLD_NUMPY or sum(real_calls) < COUNT // 2
     assert_same_either_way(dataset.padded_batch(5))
 
 
@@ -206,7 +220,7 @@ def test_lines_of_csv(tmp_path, real_calls):
     (tmp_path / "table").write_text("".join(f"{n};w{n};\n" for n in range(COUNT)))
     dataset = TextLineDataset(tmp_path / "table").map(decode)
     assert plain(dataset) == [({"a": n, "b": b"w%d" % n}, 1.0) for n in range(COUNT)]
-    assert sum(real_calls) < COUNT // 2
+    assert OLD_NUMPY or sum(real_calls) < COUNT // 2
     assert_same_either_way(dataset.batch(5))
 
 

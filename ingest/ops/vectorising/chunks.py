@@ -10,11 +10,12 @@ import numpy as np
 from ingest.engine.context import Context, Settings
 from ingest.engine.node import Node
 from ingest.engine.transform import Outcome, Pace, Transform
+from ingest.ops.vectorising.results import as_returned, is_plain
 from ingest.ops.vectorising.rows import Rows
 from ingest.ops.vectorising.rules import RULES, stand_ins
 from ingest.ops.vectorising.sealing import Unproven, call_sealed
 from ingest.values import codec
-from ingest.values.columns import Column, Dense, Lists, Objects, Struct
+from ingest.values.columns import Column, Struct
 from ingest.values.spans import Spans
 from ingest.values.structure import flatten, map_structure
 
@@ -90,8 +91,8 @@ class _Attempts:
 
     def _at_once(self, chunk: Column) -> Column:
         element = stand_ins(chunk)
-        is_plain = all(_is_plain(leaf.of_chunk) for leaf in flatten(element))
-        if not is_plain or chunk.nbytes > _MOST_ROW_BYTES * len(chunk):
+        are_plain = all(is_plain(leaf.of_chunk) for leaf in flatten(element))
+        if not are_plain or chunk.nbytes > _MOST_ROW_BYTES * len(chunk):
             raise Unproven
         arguments = element if type(element) is tuple else (element,)
         with np.errstate(all="raise", under="ignore"):
@@ -104,14 +105,6 @@ class _Attempts:
         return output
 
 
-def _is_plain(column: Column) -> bool:
-    """Whether the elements are numbers, bytes, arrays of those, or sparse vectors."""
-    column = column.values if isinstance(column, Lists) else column
-    return isinstance(column, Spans) or (
-        isinstance(column, Dense) and column.array.dtype.kind in "biuf"
-    )
-
-
 def _output(result: Any, count: int) -> Column:
     returned = [id(leaf) for leaf in flatten(result)]
     has_repeats = len(set(returned)) < len(returned)
@@ -119,13 +112,7 @@ def _output(result: Any, count: int) -> Column:
     def leaf_column(rows: Any) -> Column:
         if type(rows) is not Rows:
             raise Unproven
-        column = rows.of_chunk
-        if not _is_plain(column):
-            column = Objects(column.shared().rows())
-        elif isinstance(column, Dense):
-            column = Dense(np.ascontiguousarray(column.array))
-        elif isinstance(column, Lists) and column.layout != "sparse":
-            column = Lists(column.values, column.splits)  # a function's arrays batch as arrays
+        column = as_returned(rows.of_chunk)
         return column.shared() if has_repeats or rows.may_be_viewed else column
 
     return Struct.of(map_structure(leaf_column, result), count)
