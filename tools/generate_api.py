@@ -7,7 +7,6 @@ import enum
 import inspect
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -17,8 +16,9 @@ import ingest.tf
 from ingest.engine.iterator import DatasetIterator
 from ingest.errors import OpError
 from ingest.values.specs import Spec
+from tools.environment import ROOT
 
-PAGE = Path(__file__).resolve().parent.parent / "docs" / "api.md"
+PAGE = ROOT / "docs" / "api.md"
 INTRODUCTION = """\
 # API reference
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from grpc_tools import protoc
 
-ROOT = Path(__file__).resolve().parent.parent
+from tools.environment import ROOT
+
 PACKAGE = Path("ingest/formats/protos")
 # protoc ties its output to its own protobuf version or newer. The code itself needs only 3.20.
 VERSION_CHECK = re.compile(

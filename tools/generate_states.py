@@ -1,6 +1,6 @@
 """Write the sample saved states that every later version must be able to go on from.
 
-Run it from the root of the checkout. A released version's samples are never written again.
+Run it from the root of the checkout. It adds the missing samples, and replaces none.
 """
 
 from __future__ import annotations
@@ -61,9 +61,11 @@ PIPELINES: dict[str, Callable[[], Dataset]] = {
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     for name, build in PIPELINES.items():
+        if (path := FOLDER / f"{name}.state").exists():
+            continue
         with iter(build()) as iterator:
             list(itertools.islice(iterator, TAKEN))
-            (FOLDER / f"{name}.state").write_bytes(iterator.get_state())
+            path.write_bytes(iterator.get_state())
 
 
 if __name__ == "__main__":

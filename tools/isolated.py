@@ -17,7 +17,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from tools.environment import ROOT
+
 _NAMESPACES = ["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 # The shell stays, as the process that reaps orphans.
 _INSIDE = 'ip link set lo up && "$@"; exit $?'

@@ -26,7 +26,7 @@ from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array
 from ingest.values.spans import FILE, LENGTH, OFFSET, RECORD, Spans, file_number
 
-_CR = 13
+_CR = ord("\r")
 # What a remote record counts as in a chunk's size, since each may be a request of its own.
 _REQUEST_BYTES = 1 << 14
 

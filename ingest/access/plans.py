@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,15 +90,15 @@ def table_of(plan: Node, context: Context) -> Table:
 
 def _table(node: Node, context: Context, ordered: bool) -> Table:
     tables: list[Table] = []
-    pieces = _pieces(node, context, ordered)
-    for kind, run in itertools.groupby(pieces, lambda it: isinstance(it, _Wanted) and _kind(it)):
-        group = list(run)
-        tables += [_file_table(group, context)] if kind else group  # type: ignore[arg-type]
+    for kind, run in itertools.groupby(_pieces(node, context, ordered), _file_kind):
+        group: list[Any] = list(run)
+        tables += [_file_table(group, context)] if kind else group
     return tables[0] if len(tables) == 1 else Chained(tables)
 
 
-def _kind(wanted: _Wanted) -> type:
-    return type(wanted.format)
+def _file_kind(piece: Table | _Wanted) -> type | None:
+    """Neighbouring files of one kind share a table."""
+    return type(piece.format) if isinstance(piece, _Wanted) else None
 
 
 def _pieces(node: Node, context: Context, ordered: bool) -> Iterator[Table | _Wanted]:

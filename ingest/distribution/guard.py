@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import Any
 
 from ingest.engine.node import Node
 from ingest.errors import FailedPreconditionError
@@ -24,11 +25,12 @@ def note_split(plan: Node | None = None) -> None:
 
 def check_worker() -> None:
     """Raise in one of several workers that each run an IterableDataset, if none splits it."""
-    loading = sys.modules.get("torch.utils.data")
-    worker = loading and getattr(loading, "get_worker_info", lambda: None)()
+    # The module may be loaded only in part, or not at all.
+    loading: Any = sys.modules.get("torch.utils.data")
+    worker = getattr(loading, "get_worker_info", lambda: None)()
     if not worker or worker.num_workers < 2 or _splitting_process == os.getpid():
         return
-    if loading and isinstance(worker.dataset, loading.IterableDataset):
+    if isinstance(worker.dataset, loading.IterableDataset):
         raise FailedPreconditionError(
             f"each of the {worker.num_workers} workers of this loader would give every element; "
             f"{ADVICE}. Or call dataset.shard(worker.num_workers, worker.id) in __iter__, before "
