@@ -92,6 +92,7 @@ def test_a_message_names_the_option_that_reads_the_file(load, content, message, 
             {"types": {"a": "string"}},
             {"a": ["1,2"], "b": ["x"]},
         ),
+        ("a\tb\n1.200\tx\n7\ty", "--decimal", {"decimal": ","}, {"a": [1200, 7], "b": ["x", "y"]}),
         ("a,b;c\nd,e;f\n", "--delimiter", {"delimiter": ";"}, {"a,b": ["d,e"], "c": ["f"]}),
         (
             "5,x\n6,y\n",
@@ -157,6 +158,7 @@ def test_small_tables(load):
     assert load("name\nSmith, J\nLee\nKim\n", delimiter="\t") == {
         "name": ["Smith, J", "Lee", "Kim"]
     }
+    assert load("a\tb\n1.200\t7.000\n") == {"a": [1.2], "b": [7.0]}
     assert load("n\n1\n2\n") == {"n": [1, 2]}
     assert load(",a\n0,x\n1,y\n") == {"column_1": [0, 1], "a": ["x", "y"]}
     with pytest.warns(UserWarning, match="no rows"):
@@ -191,6 +193,7 @@ def test_json_lines(load):
         ('{"a":1}\n\n{"a":"x"}\n', "line 3.*number to string"),
         ('{"a":1}\n{"a":1,}', "line 2.*not JSON"),
         ('{"a":7.310586204417293e-301}', "kept for reading NaN"),
+        ('[\n  {"a":1}\n]', "line 1: not an object; `jq"),
         ('[{"a":1}]', "line 1: not an object"),
         ('{"a":' + "[" * 70 + "]" * 70 + "}", "limit of 64 levels"),
         (b'{"a":"x"}\n{"a":"\xe9"}', "line 2.*--encoding"),

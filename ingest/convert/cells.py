@@ -59,6 +59,7 @@ class Evidence:
     filled: int = 0
     numeric: int = 0  # also amounts such as $5 and (5)
     marked: str | None = None  # a number with a point or a comma
+    has_unmarked: bool = False
     odd: str | None = None  # the first cell that is no number
 
     def add(self, cells: Any) -> None:
@@ -71,6 +72,7 @@ class Evidence:
             if pc.max(pc.binary_length(pc.utf8_ltrim(values, "-"))).as_py() > 15:
                 self.forms -= {".", ","}
             self.numeric += len(values)
+            self.has_unmarked = True
             return
         self.forms = {
             form
@@ -80,7 +82,10 @@ class Evidence:
         }
         if self.forms & {".", ","}:
             self.numeric += len(values)
-            self.marked = self.marked or _first(values, pc.match_substring_regex(values, "[.,]"))
+            if "," in self.forms:  # or else the mark is beyond doubt
+                is_marked = pc.match_substring_regex(values, "[.,]")
+                self.marked = self.marked or _first(values, is_marked)
+                self.has_unmarked |= is_marked.false_count > 0
         else:
             self.numeric += pc.match_substring_regex(values, _AMOUNT).true_count
             self.odd = self.odd or _first(values, pc.invert(looks_numeric(values)))
@@ -91,6 +96,7 @@ class Evidence:
             self.filled + other.filled,
             self.numeric + other.numeric,
             self.marked or other.marked,
+            self.has_unmarked or other.has_unmarked,
             self.odd or other.odd,
         )
 
@@ -131,10 +137,12 @@ def infer_type(name: str, column: Evidence, mark: str | None, delimiter: str) ->
             return pa.type_for_alias(form), mark or "."
     if mark:
         return pa.float64() if mark in column.forms else pa.string(), mark
+    # Between tabs, 1.200 is a fraction beside 7.000, but may be thousands beside 7.
+    may_be_thousands = delimiter == ";" or (delimiter != "," and column.has_unmarked)
     is_doubtful = (
         column.marked
         and "," in column.forms
-        and (delimiter == ";" or "," in column.marked or "." not in column.forms)
+        and (may_be_thousands or "," in column.marked or "." not in column.forms)
     )
     if column.forms == {","} and delimiter != ",":
         return pa.float64(), ","

@@ -120,7 +120,7 @@ def _cut_at_last_row(text: str, delimiter: str, line: int) -> tuple[str, str]:
     content = bytearray(f"{text} ", "utf-8")  # the space shows that no LF follows a last CR
     data, table = np.frombuffer(content, np.uint8), np.empty((_count_lines(text), 2), np.int64)
     count, size = kernels.csv.split_records(data, ord(delimiter), ord('"'), False, table)
-    rows = to_arrow(Spans.within(data, table[:count] + [address_of(data), 0]))
+    rows = to_arrow(Spans.within(data, np.add(table[:count], [address_of(data), 0])))
     # pyarrow lets a stray quote swallow rows without a word.
     mark = rf"\x{ord(delimiter):02x}"
     cell = rf'("([^"]|"")*" *|[^"{mark}][^{mark}]*|)'

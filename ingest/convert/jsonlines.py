@@ -110,14 +110,14 @@ def _explain(lines: Any, first: int, error: Exception) -> str:
     numbers = []
     for number, line in enumerate(lines.to_pylist(), first):
         try:
-            if line.strip() and not isinstance(json.loads(line), dict):
+            if (text := line.strip()) and (text[0] == "[" or type(json.loads(text)) is not dict):
                 return f"line {number}: not an object; `jq -c '.[]'` turns an array into JSON Lines"
         except (ValueError, RecursionError) as cause:
             return (
                 f"line {number}: {line[:40]!r} is not JSON ({getattr(cause, 'msg', cause)}); each "
                 "line must hold one whole object"
             )
-        numbers += [number] * bool(line.strip())
+        numbers += [number] * bool(text)
     message = str(error).strip().removeprefix("JSON parse error: ")
     if found := re.fullmatch(r"(.*) in row (\d+)", message):
         advice = "; a column has one type, and --columns leaves it out" * ("changed" in message)

@@ -27,6 +27,7 @@ from ingest.values.dtypes import Array
 
 BUCKET_BYTES = 64 << 20
 _MOST_BUCKETS = 256
+_ALIGNMENT = 64
 
 Key = tuple[int, ...]
 
@@ -50,8 +51,8 @@ class _Records:
     def pack(self, batch: Batch) -> bytes:
         return b"".join(codec.encode(type(batch)(batch.table[:, :2], batch.owners)))
 
-    def unpack(self, data: bytes) -> Batch:
-        return codec.decode(np.frombuffer(data, np.uint8))
+    def unpack(self, data: Array) -> Batch:
+        return codec.decode(data)
 
 
 class _Tables(_Records):
@@ -68,7 +69,7 @@ class _Tables(_Records):
     def pack(self, batch: Batch) -> bytes:
         return bytes(batch.serialize())
 
-    def unpack(self, data: bytes) -> Batch:
+    def unpack(self, data: Array) -> Batch:
         import pyarrow as pa
 
         return pa.ipc.read_record_batch(pa.py_buffer(data), self._schema)
@@ -84,7 +85,7 @@ class Buckets(Source):
         self.schema = source.schema
         self.form = _Records() if source.schema is None else _Tables(source.schema)
 
-    def _load(self, segments: list[_Segment]) -> Iterator[Batch]:
+    def _load(self, segments: list[_Segment]) -> Iterator[Array]:
         for url, group in itertools.groupby(segments, lambda segment: segment.url):
             with SeekableFile(url, self.options) as file:
                 for segment in group:
@@ -92,14 +93,22 @@ class Buckets(Source):
                     data = file.read(segment.size)
                     if crc32c(data) != segment.checksum:
                         raise DataLossError("a spill file fails its checksum", redact(url))
-                    yield self.form.unpack(data)
+                    yield np.frombuffer(data, np.uint8)
+
+    def _load_together(self, segments: list[_Segment]) -> Iterator[Array]:
+        # malloc gives a block this large back. Of small ones, each thread would keep a bucketful.
+        starts = splits_of([it.size + -it.size % _ALIGNMENT for it in segments])
+        block = np.empty(max(starts[-1], BUCKET_BYTES), np.uint8)
+        for start, data in zip(starts, self._load(segments), strict=False):
+            block[start : start + len(data)] = data
+            yield block[start : start + len(data)]
 
     def batches(self, part: Part) -> Iterator[Batch]:
         key, segments = part.place
         if not self.is_final:
-            yield from self._load(segments)
+            yield from map(self.form.unpack, self._load(segments))
             return
-        whole = self.form.join(list(self._load(segments)))
+        whole = self.form.join(list(map(self.form.unpack, self._load_together(segments))))
         order = _random(self, 0, len(key), *key).permutation(len(whole))
         step = rows_per_batch(part.size / part.rows)
         for start in range(0, len(order), step):
