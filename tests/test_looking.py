@@ -12,10 +12,10 @@ import zipfile
 import fsspec
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from google.protobuf import descriptor_pb2, struct_pb2
 from PIL import Image
 from support import ROOT, example, framed, write_records
+from support import command as run
 
 import ingest
 from ingest.cli import main
@@ -25,10 +25,6 @@ from ingest.formats.protos import example_pb2
 VECTOR = bytes.fromhex("080312041202080222080100000002000000")
 SCALAR = bytes.fromhex("0801120022040000c03f")
 HOSTILE = "\x1b[2J\x9b\u202e[bold]:smile:'\"\\\n[/x]"
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def output(*arguments):

@@ -69,7 +69,7 @@ class Numbers:
         """Make the bins span the range. Returns the number of the first."""
         before, ends = self._exponent, np.array([self._low, self._high])
         # No bin is finer than the values are.
-        finest = math.frexp(np.spacing(np.abs(ends).max() / 2))[1] - 1 if is_float else 0
+        finest = math.frexp(np.spacing(np.abs(ends / 2).max()))[1] - 1 if is_float else 0
         self._exponent = max(before, finest)
         first, last = self._bin(ends).tolist()
         while last - first >= MOST_BINS:

@@ -45,8 +45,9 @@ def as_example(record: bytes) -> Any:
         size = entries.ByteSize()
         entries.DiscardUnknownFields()
         # A message that nests Examples reads as entries with no value and a binary key.
+        # Every key is decoded, since an old protobuf lets one pass that is not UTF-8.
         fits = size == entries.ByteSize() and all(
-            entry.HasField("value") or entry.key.decode().isprintable()
+            entry.key.decode().isprintable() or entry.HasField("value")
             for entry in (*entries.features.entry, *entries.feature_lists.entry)
         )
         return SequenceExample.FromString(record) if fits else None
