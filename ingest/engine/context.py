@@ -101,6 +101,8 @@ class Context:
     pass_index: int = 0
     probing: bool = False
     skip_damage: bool = False
+    # How many threads work on this node's output further down.
+    workers: int = 0
     # Told of each node that is opened with this context, or with one derived from it.
     watchers: tuple[Callable[[Any, Context], None], ...] = ()
     meter: Meter = field(default_factory=Meter)
@@ -118,6 +120,6 @@ class Context:
         context.__dict__.update(self.__dict__, meter=meter)
         return context
 
-    def ahead(self) -> Context:
-        """The context for an input that is read ahead."""
-        return replace(self, scope=Scope(self.scope))
+    def ahead(self, workers: int = 0) -> Context:
+        """The context for an input that is read ahead, for that many `workers`."""
+        return replace(self, scope=Scope(self.scope), workers=self.workers + workers)

@@ -30,8 +30,8 @@ class Cursor:
 
     def __init__(self, node: Node, context: Context, position: Position | None = None) -> None:
         self._node, self._context = node, context
-        self._meter = context.meter.for_input(node)
-        self._reader: Reader | None = None
+        self.meter = context.meter.for_input(node)
+        self.reader: Reader | None = None
         self._chunks: deque[tuple[Column, int, Position]] = deque()
         self._taken = 0  # of the first chunk
         self._last = position or (None, 0)  # after everything that was read
@@ -46,6 +46,11 @@ class Cursor:
     def position(self) -> Position:
         """Where a new cursor must start, to give what this one has not handed over."""
         return advanced(self._chunks[0][2], self._taken) if self._chunks else self._last
+
+    def start(self) -> None:
+        """Open a node whose opening cannot fail, and let it begin in the background."""
+        self.reader = self.meter.timed(self._open, self._last[0])
+        self.reader.start()
 
     def fill(self, count: int, demand: int, max_bytes: int = UNLIMITED) -> int:
         """Read until `count` rows are in hand or an error or the end is met. Never raises one.
@@ -78,33 +83,33 @@ class Cursor:
         """Read one chunk, and return its size in bytes."""
         state, replayed = self._last
         try:
-            if self._reader is None:
-                self._reader = self._meter.timed(self._open, state)
-            chunk = self._meter.timed(self._reader.read, min(demand + replayed, UNLIMITED))
+            if self.reader is None:
+                self.reader = self.meter.timed(self._open, state)
+            chunk = self.meter.timed(self.reader.read, min(demand + replayed, UNLIMITED))
             if chunk is None and replayed:
                 self.close()
                 raise FailedPreconditionError("the data ends before the saved position")
         except Exception as error:
-            self._error = error, (self._reader.state(), replayed) if self._reader else END
+            self._error = error, (self.reader.state(), replayed) if self.reader else END
             return 0
         if chunk is None:
             self._last = END
             self.close()
             return 0
         count, size = len(chunk), chunk.nbytes
-        self._meter.elements += count
-        self._meter.bytes += size
+        self.meter.elements += count
+        self.meter.bytes += size
         if count > replayed:
             rest = chunk.slice(replayed, count) if replayed else chunk
             self._chunks.append((rest, count - replayed, self._last))
             self.in_hand += count - replayed
-        self._last = self._reader.state(), max(replayed - count, 0)
+        self._last = self.reader.state(), max(replayed - count, 0)
         return size
 
     def _open(self, state: Any) -> Reader:
         for watch in self._context.watchers:
             watch(self._node, self._context)
-        return self._node.open(self._context.metered(self._meter), state)
+        return self._node.open(self._context.metered(self.meter), state)
 
     def peek(self, count: int) -> Column:
         """Up to `count` of the first rows in hand, which stay there."""
@@ -141,6 +146,6 @@ class Cursor:
         return None
 
     def close(self) -> None:
-        reader, self._reader = self._reader, None
+        reader, self.reader = self.reader, None
         if reader is not None:
             reader.close()

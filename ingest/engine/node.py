@@ -35,6 +35,9 @@ class Reader(ABC):
         An error stands in the stream like an element: the next call goes on after it.
         """
 
+    def start(self) -> None:  # noqa: B027
+        """Begin in the background, if this reader can, before anything is asked for."""
+
     @abstractmethod
     def state(self) -> Any:
         """Plain data and columns from which `open` goes on. Cheap, and never changed later."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import queue
 import threading
 import time
@@ -98,8 +99,7 @@ class _Item(NamedTuple):
 class ReadAhead(Reader):
     """Reads a node on a thread while `has_room(chunks, rows, bytes)` holds for what waits.
 
-    It runs up to `overrun` rows past the consumer's demand. The first `inline_reads` are made by
-    the consumer itself, so that a small input starts no thread.
+    It runs up to `overrun` rows past the consumer's demand.
     """
 
     def __init__(
@@ -109,30 +109,30 @@ class ReadAhead(Reader):
         position: Position | None,
         has_room: Callable[[int, int, int], bool],
         overrun: int,
-        inline_reads: int = 0,
     ) -> None:
         self._context, self._ahead = context, context.ahead()
         self._source = Cursor(node, self._ahead, position)
         self._position = self._source.position()
-        self._has_room, self._overrun, self._inline_reads = has_room, overrun, inline_reads
+        self._has_room, self._overrun = has_room, overrun
         self._waiting: deque[_Item] = deque()
         self._rows = self._size = self._demand = 0
         self._changed = threading.Condition()
-        self._closed = False
+        self._closed = self._is_reading = False
         self._thread: threading.Thread | None = None
 
     def start(self) -> None:
-        """Begin reading now, before anything is asked for."""
+        self._start_thread()
+
+    def _start_thread(self) -> None:
         if self._thread is None:
             self._demand = max(self._demand, self._overrun)
             self._thread = _start(self._run)
 
     def read(self, demand: int) -> Column | None:
-        if self._thread is None and self._inline_reads:
-            self._inline_reads -= 1
+        if self._thread is None and not self._needs_thread():
             item = self._produce(demand)
         else:
-            item = waiting(self._wait_for_item, demand)
+            item = waiting(self._wait_for_item, demand) or self._produce_here(demand)
         self._position = item.position
         self._context.on_delivery(*item.actions)
         if isinstance(item.result, BaseException):
@@ -142,20 +142,43 @@ class ReadAhead(Reader):
                 del item  # a cycle through the traceback would keep a dropped iterator open
         return item.result
 
-    def _wait_for_item(self, demand: int) -> _Item:
+    def _needs_thread(self) -> bool:
+        """Until this holds, the consumer makes the reads itself."""
+        return True
+
+    def _prepared(self) -> int:
+        """How many reads have had their slow part done. The consumer finishes one, not to wait."""
+        return 0
+
+    def _preparation(self) -> Action | None:
+        """The slow part of a later read, which may run beside another read."""
+        return None
+
+    def _wait_for_item(self, demand: int) -> _Item | None:
+        """None gives the caller the turn to read."""
         with self._changed:
             self._demand = max(demand, self._overrun)
-            self.start()
-            if not self._waiting:
-                self._changed.notify()
-                while not self._waiting:
-                    self._changed.wait(_WAKE_SECONDS)
+            self._start_thread()
+            self._changed.notify()
+            while not self._waiting:
+                if self._prepared() and not self._is_reading:
+                    self._is_reading = True
+                    return None
+                self._changed.wait(_WAKE_SECONDS)
             item = self._waiting.popleft()
             self._rows -= item.rows
             self._size -= item.size
             self._demand = max(demand - item.rows, self._overrun)
             self._changed.notify()
         return item
+
+    def _produce_here(self, demand: int) -> _Item:
+        try:
+            return self._produce(demand)
+        finally:
+            with self._changed:
+                self._is_reading = False
+                self._changed.notify()
 
     def _produce(self, demand: int) -> _Item:
         result: Column | BaseException | None
@@ -172,30 +195,40 @@ class ReadAhead(Reader):
             result = result.detach()  # a few rows would keep a whole block alive
         return _Item(result, self._source.position(), self._ahead.scope.take_held(), rows, size)
 
-    def _should_read(self) -> bool:
-        if self._ahead.scope.cancelled:
-            return True
-        if not self._waiting:
-            return self._demand > 0
-        return self._rows < self._demand and self._has_room(
-            len(self._waiting), self._rows, self._size
-        )
+    def _next_job(self) -> Callable[[], object] | None:
+        """What the thread should do now, if anything."""
+        if not self._ahead.scope.cancelled:
+            chunks, prepared = len(self._waiting), self._prepared()
+            is_wanted = self._rows < self._demand and (
+                not chunks + prepared or self._has_room(chunks + prepared, self._rows, self._size)
+            )
+            if is_wanted and (preparation := self._preparation()):
+                return preparation
+            if not (is_wanted or prepared):
+                return None
+        if self._is_reading:
+            return None
+        self._is_reading = True
+        return functools.partial(self._produce, max(self._demand - self._rows, 1))
 
     def _run(self) -> None:
         try:
             while True:
                 with self._changed:
-                    self._changed.wait_for(self._should_read)
-                    demand = max(self._demand - self._rows, 1)
-                item = self._produce(demand)
+                    job = self._changed.wait_for(self._next_job)
+                assert job is not None
+                item = job()
                 with self._changed:
+                    self._changed.notify()
+                    if not isinstance(item, _Item):
+                        continue
+                    self._is_reading = False
                     if self._closed:
                         del item
                         return
                     self._waiting.append(item)
                     self._rows += item.rows
                     self._size += item.size
-                    self._changed.notify()
                 if not isinstance(item.result, (Column, Exception)):
                     return
                 del item

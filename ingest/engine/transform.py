@@ -73,7 +73,7 @@ class Transform(Reader):
         align: int = 1,
         max_rows: int = UNLIMITED,
     ) -> None:
-        self._context, self._ahead = context, context.ahead()
+        self._context, self._ahead = context, context.ahead(threads if threads > 1 else 0)
         self._source = Cursor(node, self._ahead, position)
         self._position = self._source.position()
         self._work, self._threads, self._user_code = work, threads, user_code

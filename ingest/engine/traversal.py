@@ -30,6 +30,9 @@ class Traversal(Reader):
     def read(self, demand: int) -> Column | None:
         return self.cursor.read(demand)
 
+    def start(self) -> None:
+        self.cursor.start()
+
     def state(self) -> Any:
         return self.draws, self.cursor.position()
 

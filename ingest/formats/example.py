@@ -14,6 +14,7 @@ from ingest.formats.features import Features
 from ingest.formats.fields import FeatureListReader, FeatureReader, FieldReader
 from ingest.formats.partitions import Misfit
 from ingest.formats.results import Result, feature_list_result, feature_result
+from ingest.values.bundles import Bundled, Places
 from ingest.values.columns import Column, Dense, Lists, Objects, Struct
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array
@@ -72,7 +73,14 @@ class _Part:
         self.padded = [name for name, out in self.results.items() if out.padding is not None]
         fields = [field for result in self.results.values() for field in result.fields]
         self.row_bytes = sum(8 * max(field.width, 3) for field in fields)
-        self._reader = reader(fields, complete)
+        self._reader = reader(fields, complete, bundling=reader is FeatureReader)
+        # A bundled field is the only one of its result.
+        owners = [index for index, out in enumerate(self.results.values()) for _ in out.fields]
+        bundles = [tuple(owners[index] for index in members) for members in self._reader.bundles]
+        alone = sorted(set(owners).difference(*bundles))
+        self._places: Places = (*alone, *bundles)
+        named = list(self.results.items())
+        self._unbundled = [named[index] for index in alone]
         self._like = dict.fromkeys(self.results)
         self._builds = any(result.build for result in self.results.values())
 
@@ -95,7 +103,10 @@ class _Part:
         columns, rows, cause, _ = self._reader.read(records)
         while True:
             try:
-                return Struct(self._like, self._build(columns), rows), cause
+                built = self._build(columns)
+                if self._reader.bundles:
+                    return Bundled(self._like, built, self._places, rows), cause
+                return Struct(self._like, built, rows), cause
             except Misfit as misfit:
                 rows, cause = misfit.row, misfit.cause
                 columns = [column.slice(0, rows) for column in columns]
@@ -104,13 +115,13 @@ class _Part:
         if not self._builds:
             return columns
         built, unused = [], iter(columns)
-        for name, result in self.results.items():
+        for name, result in self._unbundled:
             own = list(islice(unused, len(result.fields)))
             try:
                 built.append(result.build(*own) if result.build else own[0])
             except Misfit as misfit:
                 raise Misfit(misfit.row, f"{self._reader.noun} {name!r}: {misfit.cause}") from None
-        return built
+        return [*built, *unused]
 
     def batch(self, parsed: Any, splits: Array) -> Column:
         """The batches between `splits`, each padded to its longest sequence."""

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ingest import kernels
+from ingest.values.bundles import StringRows
 from ingest.values.columns import Column, Dense, Lists, address_of
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array, dtype_name
@@ -22,6 +23,8 @@ from ingest.values.spans import Spans
 KINDS = {STRING: 1, np.dtype(np.float32): 2, np.dtype(np.int64): 3}
 _DTYPES = {kind: dtype for dtype, kind in KINDS.items()}
 _ANY_COUNT = -1
+_LEAST_BUNDLED = 4
+_NOTE_BYTES = 24
 _OTHER_FEATURES = "pass features yourself; infer_schema can learn them from every record"
 
 
@@ -48,6 +51,7 @@ class Decoded(NamedTuple):
     """A column for each field, over the first `rows` records, and why the next one does not fit.
 
     From a complete reader, `present[key]` tells which records hold that key with a kind.
+    The fields of a reader's `bundles` are left out, and a column for each bundle follows.
     """
 
     columns: list[Column]
@@ -71,19 +75,30 @@ def shaped(values: Column, shape: tuple[int, ...]) -> Column:
 
 
 class FieldReader(ABC):
-    """Fields laid out for a kernel. If `complete`, a record may hold no other key."""
+    """Fields laid out for a kernel. If `complete`, a record may hold no other key.
+
+    If `bundling`, scalar fields of one dtype are read as vectors. `bundles` has their indices.
+    """
 
     noun: ClassVar[str]
     _message: ClassVar[str]
     _map_tag: ClassVar[int]
 
-    def __init__(self, fields: Sequence[Field], complete: bool = False) -> None:
+    def __init__(
+        self, fields: Sequence[Field], complete: bool = False, bundling: bool = False
+    ) -> None:
         self.fields, self._complete = fields, complete
         self._keys = {key: number for number, key in enumerate({field.key for field in fields})}
         # Fields of one dtype and shape are allocated together.
         self._groups: dict[Any, list[int]] = defaultdict(list)
         for index, field in enumerate(fields):
             self._groups[field.dtype, field.shape].append(index)
+        self.bundles = [
+            self._groups.pop((dtype, shape))
+            for (dtype, shape), members in list(self._groups.items())
+            if bundling and shape == () and len(members) >= _LEAST_BUNDLED
+        ]
+        self._unbundled = sorted(index for members in self._groups.values() for index in members)
 
     @abstractmethod
     def _absent(self, field: Field) -> int:
@@ -109,30 +124,43 @@ class FieldReader(ABC):
         names = lasting_spans(tuple(key.encode() for key in self._keys))
         keys = np.full((1 << (8 * len(names)).bit_length(), 5), -1, np.int64)
         kernels.example.index_keys(names.table, np.arange(len(names)), keys)
-        outputs = [
-            (self._keys[field.key], KINDS[field.dtype], field.width, self._absent(field))
-            for field in self.fields
-        ]
-        return keys, np.array(outputs, np.int64).reshape(-1, 4)
+        outputs = np.zeros((len(self.fields), 5), np.int64)
+        for output, field in zip(outputs, self.fields, strict=True):
+            size = _NOTE_BYTES if field.shape is None else field.width * _value_bytes(field.dtype)
+            kind, absent = KINDS[field.dtype], self._absent(field)
+            output[:] = self._keys[field.key], kind, field.width, absent, size
+        for members in self.bundles:
+            outputs[members, 4] *= len(members)
+        return keys, outputs
 
     def read(self, records: Spans) -> Decoded:
-        addresses = [0] * len(self.fields)
-        targets: list[Any] = [None] * len(self.fields)
+        addresses = np.empty(len(self.fields), np.int64)
+        targets: dict[int, Array] = {}
         for (dtype, shape), members in self._groups.items():
             block = self._allocate(dtype, shape, len(members), len(records))
             address, stride = address_of(block), block.strides[0]
             for place, index in enumerate(members):
                 addresses[index], targets[index] = address + place * stride, block[place]
-        records, cause = self._decode(records, np.array(addresses, np.int64))
+        vectors = []
+        for members in self.bundles:
+            dtype = self.fields[members[0]].dtype
+            vectors.append(_empty(dtype, len(records), len(members)))
+            offsets = np.arange(len(members)) * _value_bytes(dtype)
+            addresses[members] = address_of(vectors[-1]) + offsets
+        records, cause = self._decode(records, addresses)
         present: dict[str, Array] = {}
         if self._complete:
             records, stray, present = self._survey(records)
             cause = stray or cause
         rows, owners = len(records), records.owners
         columns = [
-            self._column(field, target[:rows], owners)
-            for field, target in zip(self.fields, targets, strict=True)
+            self._column(self.fields[index], targets[index][:rows], owners)
+            for index in self._unbundled
         ]
+        for block in vectors:
+            columns.append(
+                Dense(block[:rows]) if block.ndim == 2 else StringRows(block[:rows], owners)
+            )
         return Decoded(columns, rows, cause, present)
 
     def _decode(self, records: Spans, addresses: Array) -> tuple[Spans, str | None]:
@@ -262,6 +290,10 @@ class FeatureListReader(FieldReader):
 
 def _counted(field: Field) -> str:
     return f"{field.width} {dtype_name(field.dtype)} value{'s' * (field.width != 1)}"
+
+
+def _value_bytes(dtype: np.dtype[Any]) -> int:
+    return 16 if dtype == STRING else dtype.itemsize
 
 
 def _empty(dtype: np.dtype[Any], *shape: int) -> Array:

@@ -72,9 +72,10 @@ def parse(
 ) -> tuple[int, int, int, int]:
     """Decode the records from `first` on, up to one that does not fit.
 
-    A row of `outputs` is: key number, kind, values per record (-1 for any number), and the
-    default's address (0 for none). Fixed outputs go to their address in `targets`. For the others
-    it gets (address, size, count) of each record's values, which `decode_lists` takes.
+    A row of `outputs` is: key number, kind, values per record (-1 for any number), the default's
+    address (0 for none), and the bytes from one record's target to the next. Fixed outputs go to
+    their address in `targets`. For the others it gets (address, size, count) of each record's
+    values, which `decode_lists` takes.
 
     Returns the row reached, the status, the output at fault, and the kind or count found.
     """
@@ -85,10 +86,9 @@ def parse(
         if not locate_entries(data, FIELD_1, keys, row, found):
             return row, UNUSUAL, 0, 0
         for output in range(len(outputs)):
-            plan = row_of(outputs, output, 4)
+            plan = row_of(outputs, output, 5)
             entry, wanted, width = row_of(found, plan[0], 3), plan[1], plan[2]
-            size = 24 if width < 0 else width * value_size(wanted)
-            target = item(targets, output) + row * size
+            target = item(targets, output) + row * plan[4]
             kind = at = end = 0
             if entry[0] == row:
                 end = entry[2]
@@ -108,7 +108,7 @@ def parse(
             elif kind == NO_KIND:
                 if not plan[3]:
                     return row, MISSING, output, 0
-                copy_bytes(target, plan[3], size)
+                copy_bytes(target, plan[3], width * value_size(wanted))
             elif count != width:
                 return row, WRONG_COUNT, output, count
             else:

@@ -6,8 +6,10 @@ from typing import Any
 
 from ingest.kernels.jit import helper, kernel
 from ingest.kernels.memory import (
+    address_of,
     bytes_object_data,
     copy_bytes,
+    item,
     new_bytes_object,
     prefetch,
     words_at,
@@ -15,6 +17,7 @@ from ingest.kernels.memory import (
 
 # Spans are scattered, so their memory is asked for this many rows early.
 _AHEAD = 16
+_TILE_ROWS = 64
 _OBJECT_HEADER_BYTES = object.__basicsize__
 
 
@@ -33,23 +36,29 @@ def total_length(table: Any) -> int:
     return total
 
 
-@kernel("int64(int64[:, ::1], int64, int64[::1])", holds_gil=True)
-def make_bytes(table: Any, array_id: int, unfilled: Any) -> int:
-    """Fill an array of None with a `bytes` for each span. Returns how many could be allocated.
+@kernel("boolean(int64[:, :, ::1], int64, int64[::1])", holds_gil=True)
+def make_bytes(table: Any, arrays_id: int, unfilled: Any) -> bool:
+    """Put a `bytes` for the span `table[i, j]` at `i` in the j-th of some arrays of zeros.
 
-    The references to None are not given back: it is never freed, and counting them is slow.
+    The references to 0 are not given back: it is never freed, and counting them is slow.
     If `unfilled` has rows, it gets the objects' contents, for `fill` to write without the GIL.
+    False means that memory ran out.
     """
-    objects = words_at(_contents(array_id), len(table))
-    for row in range(len(table)):
-        prefetch(table[min(row + _AHEAD, len(table) - 1), 0])
-        made = new_bytes_object(0 if len(unfilled) else table[row, 0], table[row, 1])
-        if not made:
-            return row
-        objects[row] = made
-        if len(unfilled):
-            unfilled[row] = bytes_object_data(made)
-    return len(table)
+    rows, width, size = table.shape
+    arrays, cells = words_at(_contents(arrays_id), width), words_at(address_of(table), table.size)
+    for column in range(width):
+        objects = words_at(_contents(arrays[column]), rows)
+        for row in range(rows):
+            cell = row * width + column
+            prefetch(item(cells, min(cell + _AHEAD * width, rows * width - 1) * size))
+            address = 0 if len(unfilled) else item(cells, cell * size)
+            made = new_bytes_object(address, item(cells, cell * size + 1))
+            if not made:
+                return False
+            objects[row] = made
+            if len(unfilled):
+                unfilled[cell] = bytes_object_data(made)
+    return True
 
 
 @kernel("void(int64[:, ::1], int64[::1])")
@@ -75,3 +84,27 @@ def pack(table: Any, target: int) -> None:
         copy_bytes(target, table[row, 0], table[row, 1])
         table[row, 0] = target
         target += table[row, 1]
+
+
+@helper
+def _copy_cells(source: int, stride: int, rows: int, size: int, target: int) -> None:
+    for row in range(rows):
+        copy_bytes(target + row * size, source + row * stride, size)
+
+
+@kernel("void(int64, int64, int64, int64, int64)")
+def transpose(source: int, rows: int, width: int, size: int, array_id: int) -> None:
+    """Copy each column of a table, with cells of `size` bytes, to its array in an object array."""
+    arrays, stride = words_at(_contents(array_id), width), width * size
+    for first in range(0, rows, _TILE_ROWS):
+        count = min(_TILE_ROWS, rows - first)
+        for column in range(width):
+            start = source + first * stride + column * size
+            target = _contents(arrays[column]) + first * size
+            # A constant size makes each copy one instruction.
+            if size == 4:
+                _copy_cells(start, stride, count, 4, target)
+            elif size == 8:
+                _copy_cells(start, stride, count, 8, target)
+            else:
+                _copy_cells(start, stride, count, 16, target)

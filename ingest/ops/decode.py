@@ -24,28 +24,28 @@ class Decode(Node):
     def open(self, context: Context, state: Any) -> Reader:
         skipping = context.skip_damage or self.format.skips_damage()
         if state == _FAILED:
-            return _DecodeReader(None, context, skipping)
+            return DecodeReader(None, context, skipping)
         try:
             decoder = self.format.open(self.file, context.settings.block_bytes, state)
         except Exception as error:
             keep_fatal(error)
             raise
-        return _DecodeReader(decoder, context, skipping)
+        return DecodeReader(decoder, context, skipping)
 
 
-class _DecodeReader(Reader):
+class DecodeReader(Reader):
     """An error ends the file."""
 
     def __init__(self, decoder: Decoder | None, context: Context, skipping: bool) -> None:
-        self._decoder, self._context, self._skipping = decoder, context, skipping
+        self.decoder, self._context, self._skipping = decoder, context, skipping
 
     def read(self, demand: int) -> Column | None:
-        if self._decoder is None:
+        if self.decoder is None:
             return None
         try:
             if not self._skipping:
-                return self._decoder.read()
-            chunk, damage = read_past_damage(self._decoder)
+                return self.decoder.read()
+            chunk, damage = read_past_damage(self.decoder)
         except Exception as error:
             keep_fatal(error)
             self.close()
@@ -55,9 +55,9 @@ class _DecodeReader(Reader):
         return chunk
 
     def state(self) -> Any:
-        return self._decoder.state() if self._decoder else _FAILED
+        return self.decoder.state() if self.decoder else _FAILED
 
     def close(self) -> None:
-        decoder, self._decoder = self._decoder, None
+        decoder, self.decoder = self.decoder, None
         if decoder:
             decoder.close()

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from ingest.engine.context import Context
-from ingest.engine.node import HIDDEN, UNLIMITED, Learn, Node, Reader
+from ingest.engine.node import HIDDEN, Learn, Node, Reader
 from ingest.engine.stepping import Indexed
-from ingest.engine.threads import ReadAhead
 from ingest.errors import FailedPreconditionError, InvalidArgumentError
 from ingest.formats.decoding import FileFormat
 from ingest.formats.small_files import read_small_files
 from ingest.ops.decode import Decode
+from ingest.ops.file_reader import WORTH_A_THREAD_BYTES, FileReader
 from ingest.ops.interleave import Cycling
 from ingest.storage import listing
 from ingest.storage.credentials import identity
@@ -27,7 +28,6 @@ from ingest.values.columns import Column, Dense
 from ingest.values.dtypes import Array, object_array
 from ingest.values.specs import TensorSpec
 
-_BLOCKS_AHEAD = 2
 _NAMES = bytes, str, os.PathLike
 
 
@@ -109,6 +109,13 @@ class ReadFiles(Cycling):
         transfers = Transfers.of(context.shared)
         return read_small_files(urls, self.format, context.settings.block_bytes, transfers)
 
+    def starts_early(self, element: Column) -> bool:
+        """Only a local file that is worth a thread. Remote ones are downloaded early anyway."""
+        with contextlib.suppress(OSError, ValueError):
+            for url in filter(is_local, _leading_urls(element)):
+                return os.path.getsize(url) > WORTH_A_THREAD_BYTES
+        return False
+
 
 def _leading_urls(elements: Column) -> Iterator[str]:
     return map(as_url, itertools.takewhile(lambda row: isinstance(row, _NAMES), elements.rows()))
@@ -133,28 +140,6 @@ class ReadFile(Node):
         return self.format.spec()
 
     def open(self, context: Context, state: Any) -> Reader:
-        return _FileReader(self, context, state)
-
-
-class _FileReader(ReadAhead):
-    """It counts against the pipeline's budget until it is closed."""
-
-    def __init__(self, node: ReadFile, context: Context, state: Any) -> None:
-        transfers, settings = Transfers.of(context.shared), context.settings
-        options = node.storage_options or context.storage_options
-        self._file = StoredFile(node.url, options, transfers=transfers)
-        budget = self._budget = transfers.budget
-        budget.count_files(1)
-        if (fitting := budget.block_bytes()) < settings.block_bytes:
-            context = replace(context, settings=replace(settings, block_bytes=fitting))
-
-        def has_room(chunks: int, rows: int, size: int) -> bool:
-            return chunks < _BLOCKS_AHEAD and size < _BLOCKS_AHEAD * budget.block_bytes()
-
-        decode = Decode(self._file, node.format)
-        super().__init__(decode, context, state, has_room, UNLIMITED, inline_reads=2)
-
-    def close(self) -> None:
-        self._budget.count_files(-1)
-        self._file.interrupt()
-        super().close()
+        options = self.storage_options or context.storage_options
+        file = StoredFile(self.url, options, transfers=Transfers.of(context.shared))
+        return FileReader(Decode(file, self.format), context, state)

@@ -24,6 +24,8 @@ from ingest.values.columns import Column, Objects, concat
 DEFAULT_CYCLE_LENGTH = 16
 _LONGEST_RUN = 512
 _PAUSE_AFTER_NO_RUN = 32
+# A look at the first elements starts nothing early.
+_BYTES_BEFORE_EARLY_START = 1 << 19
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +45,13 @@ class Cycling(Unary):
         It is asked only when `cycle_length` is 1.
         """
         return Objects([]), 0
+
+    def starts_early(self, element: Column) -> bool:
+        """Whether this element's plan should begin while the one before it is being read.
+
+        It is asked only when `cycle_length` is 1.
+        """
+        return False
 
     def spec(self, learn: Learn) -> Any:
         return learn(self)
@@ -94,6 +103,8 @@ class _CycleReader(Reader):
         self._make_room(len(saved))
         self._lookahead = Lookahead(context)
         self._run_length, self._pause = 2, 0
+        self._early: _Slot | None = None
+        self._delivered, self._has_looked_ahead = 0, False
         self._slots = [slot and self._open_slot(*slot) for slot in saved]
         self._pace = Pace(context.settings, rows=node.block_length)
 
@@ -113,7 +124,9 @@ class _CycleReader(Reader):
         """Open the next input element in this turn's slot, and read its first rows."""
         cycle, source = self._node.cycle_length, self._source
         self._make_room(min(cycle, self._turn + source.in_hand))
-        slot = self._slots[self._turn] = self._open_slot(source.take(1).detach())
+        element = source.take(1).detach()
+        slot = self._slots[self._turn] = self._early or self._open_slot(element)
+        self._early, self._has_looked_ahead = None, False
 
         def upcoming(count: int) -> list[Any]:
             unopened = cycle - len(self._slots)
@@ -123,9 +136,17 @@ class _CycleReader(Reader):
             slot.cursor.fill(1, self._share(demand))
         return slot
 
+    def _start_next_early(self) -> None:
+        if self._has_looked_ahead or self._node.cycle_length > 1 or not self._source.in_hand:
+            return
+        self._has_looked_ahead, element = True, self._source.peek(1)
+        if self._node.starts_early(element):
+            self._early = self._open_slot(element.detach())
+            self._early.cursor.start()
+
     def _run(self) -> Column | None:
         """The whole output of several input elements, if the node can give it at once."""
-        if self._node.cycle_length > 1 or self._pause:
+        if self._node.cycle_length > 1 or self._pause or self._early:
             self._pause = max(self._pause - 1, 0)
             return None
         output, used = self._node.several_at_once(
@@ -153,7 +174,11 @@ class _CycleReader(Reader):
             if 2 * rows > wanted:
                 break
         chunk = concat(pieces)
-        self._pace.record(rows, chunk.nbytes, time.perf_counter() - start)
+        size = chunk.nbytes
+        self._pace.record(rows, size, time.perf_counter() - start)
+        self._delivered += size
+        if demand > UNLIMITED // 2 and self._delivered > _BYTES_BEFORE_EARLY_START:
+            self._start_next_early()
         return chunk
 
     def _whole_rounds(self, demand: int, wanted: int) -> Column | None:
@@ -223,6 +248,6 @@ class _CycleReader(Reader):
 
     def close(self) -> None:
         self._lookahead.close()
-        for slot in filter(None, self._slots):
+        for slot in filter(None, [*self._slots, self._early]):
             slot.cursor.close()
         self._source.close()

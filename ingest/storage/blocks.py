@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import threading
+from collections import deque
+
 import numpy as np
 
 from ingest.storage.files import ByteStream
+from ingest.storage.recycling import recycled
 from ingest.storage.urls import naming_errors
 from ingest.values.dtypes import Array
 
 BLOCK_BYTES = 4 << 20
 _FIRST_BLOCK_BYTES = 1 << 17
+_LINE_BYTES = 64
 
 
 class Blocks:
@@ -23,31 +28,74 @@ class Blocks:
         self.name, self.offset, self.block_bytes = name, offset, block_bytes
         self._stream = stream
         self._next_bytes = min(block_bytes, _FIRST_BLOCK_BYTES)
-        self._ended = False
+        self._ended = self._closed = False
         self._error: Exception | None = None
+        # Each has `_room` spare bytes in front, for the unconsumed end of the block before it.
+        self.fetched: deque[Array] = deque()
+        self._room = block_bytes // 8
+        self._had_room = True
+        self._reading = threading.Lock()
+
+    @property
+    def can_fetch(self) -> bool:
+        """False at the end, and among records so large that fetched blocks would be copied."""
+        return self._had_room and not self._ended
+
+    def fetch(self) -> None:
+        """Read a block for `extend` to find. Another thread may do this."""
+        try:
+            block = self._new_block(self._room, self._room + self.block_bytes)
+        except (MemoryError, OSError):  # `extend` will meet this itself, and can raise it
+            self._had_room = False
+            return
+        with self._reading:
+            if (filled := self._fill(block.data, self._room)) > self._room:
+                self.fetched.append(block[:filled])
+        if self._closed:
+            self.close()
 
     def extend(self, total: int = 0) -> bool:
         """Read another block, or up to `total` bytes in `data` if that is more. False at the end.
 
         An error from the stream is raised only once the bytes before it have been offered.
         """
-        kept = filled = len(self.data)
-        if not self._ended:
-            block = np.empty(max(total, kept + self._next_bytes), np.uint8)
-            block[:kept] = self.data
-            self._next_bytes = self.block_bytes
-            filled = self._fill(block.data, kept)
-            self.data = block[:filled] if 2 * filled > len(block) else block[:filled].copy()
-        if filled == kept and self._error is not None:
+        kept = len(self.data)
+        self._had_room = kept <= self._room
+        if not self._take_fetched(total):
+            with self._reading:
+                if not self._take_fetched(total) and (self.fetched or not self._ended):
+                    self._read_now(total)
+        if len(self.data) == kept and self._error is not None:
             raise self._error
-        return filled > kept
+        return len(self.data) > kept
+
+    def _take_fetched(self, total: int) -> bool:
+        start = self._room - len(self.data)
+        if not self.fetched or start < 0 or len(self.fetched[0]) - start < total:
+            return False
+        block = self.fetched.popleft()
+        block[start : self._room] = self.data
+        self._hold(block[start:], self.block_bytes)
+        return True
+
+    def _read_now(self, total: int) -> None:
+        parts = [self.data, *[block[self._room :] for block in self.fetched]]
+        kept = sum(map(len, parts))
+        block = self._new_block(kept, max(total, kept + self._next_bytes * (not self.fetched)))
+        np.concatenate(parts, out=block[:kept])
+        self.fetched.clear()
+        self._next_bytes = self.block_bytes
+        self._hold(block[: self._fill(block.data, kept)], len(block))
+
+    def _hold(self, data: Array, allocated: int) -> None:
+        self.data = data if 2 * len(data) > allocated else data.copy()
 
     def _fill(self, block: memoryview, filled: int) -> int:
         try:
             with naming_errors(self.name):
                 while filled < len(block) and not self._ended:
                     count = self._stream.readinto(block[filled:])
-                    self._ended = not count
+                    self._ended |= not count
                     filled += count
         except Exception as error:
             self._ended, self._error = True, error
@@ -79,4 +127,20 @@ class Blocks:
             pass
 
     def close(self) -> None:
-        self._stream.close()
+        """A `fetch` that is under way is not waited for: it closes the stream when it is done."""
+        self._ended = self._closed = True
+        if self._reading.acquire(blocking=False):
+            try:
+                self._stream.close()
+            finally:
+                self._reading.release()
+
+    def _new_block(self, start: int, size: int) -> Array:
+        """Memory that is aligned at `start`, without which some CPUs read five times slower."""
+        usual = self._room + self.block_bytes + _LINE_BYTES
+        if max(usual // 2, _FIRST_BLOCK_BYTES) < size <= usual - _LINE_BYTES:
+            memory = recycled(usual)
+        else:
+            memory = np.empty(size + _LINE_BYTES, np.uint8)
+        skipped = -(memory.ctypes.data + start) % _LINE_BYTES
+        return memory[skipped : skipped + size]

@@ -12,7 +12,7 @@ import numpy as np
 from ingest import kernels
 from ingest.errors import InvalidArgumentError
 from ingest.values import structure
-from ingest.values.composite import RaggedTensor, SparseTensor, row_coordinates, splits_of
+from ingest.values.composite import RaggedTensor, SparseTensor, splits_of
 from ingest.values.dtypes import STRING, Array, dtype_name, object_array
 from ingest.values.elements import copy_element, element_bytes
 
@@ -179,14 +179,13 @@ class Struct(Column):
         return sum([column.nbytes for column in self.columns])
 
     def slice(self, start: int, stop: int) -> Struct:
-        return Struct(self.like, [part.slice(start, stop) for part in self.columns], stop - start)
+        return self._each(lambda column: column.slice(start, stop), stop - start)
 
     def take(self, indices: Array) -> Struct:
-        return Struct(self.like, [part.take(indices) for part in self.columns], len(indices))
+        return self._each(lambda column: column.take(indices), len(indices))
 
     def take_ranges(self, starts: Array, lengths: Array) -> Struct:
-        columns = [part.take_ranges(starts, lengths) for part in self.columns]
-        return Struct(self.like, columns, int(lengths.sum()))
+        return self._each(lambda column: column.take_ranges(starts, lengths), int(lengths.sum()))
 
     def join(self, parts: Sequence[Struct]) -> Struct | None:
         like = self.like
@@ -199,13 +198,13 @@ class Struct(Column):
         return Struct(like, [concat(group) for group in groups], sum(map(len, parts)))
 
     def detach(self) -> Struct:
-        return self._each(lambda column: column.detach())
+        return self._each(lambda column: column.detach(), self.length)
 
     def shared(self) -> Struct:
-        return self._each(lambda column: column.shared())
+        return self._each(lambda column: column.shared(), self.length)
 
     def stackable(self) -> Struct:
-        return self._each(lambda column: column.stackable())
+        return self._each(lambda column: column.stackable(), self.length)
 
     def rows(self) -> list[Any]:
         return self._zip([column.rows() for column in self.columns], self.length)
@@ -216,8 +215,8 @@ class Struct(Column):
     def handout_bytes(self, pieces: int) -> int:
         return sum([column.handout_bytes(pieces) for column in self.columns])
 
-    def _each(self, change: Callable[[Column], Column]) -> Struct:
-        return Struct(self.like, [change(column) for column in self.columns], self.length)
+    def _each(self, change: Callable[[Column], Column], length: int) -> Struct:
+        return Struct(self.like, [change(column) for column in self.columns], length)
 
     def _zip(self, lists: list[list[Any]], count: int) -> list[Any]:
         if not lists:
@@ -306,7 +305,7 @@ class Lists(Column):
             if flat is None:
                 return None
             if isinstance(flat, SparseTensor) or self.layout == "sparse":
-                return _group_sparse(flat, splits)
+                return SparseTensor.of_rows(flat, splits)
             if self.layout == "dense" and isinstance(flat, np.ndarray):
                 return flat.reshape(count, len(flat) // max(count, 1), *flat.shape[1:])
             inner = flat.row_splits.dtype if isinstance(flat, RaggedTensor) else np.int64
@@ -315,15 +314,6 @@ class Lists(Column):
             )
 
         return group
-
-
-def _group_sparse(flat: Array | SparseTensor, splits: Array) -> SparseTensor:
-    indices = np.column_stack(row_coordinates(splits))
-    shape = [len(splits) - 1, np.diff(splits).max(initial=0)]
-    if not isinstance(flat, SparseTensor):
-        return SparseTensor(indices, flat, shape)
-    indices = np.column_stack([indices[flat.indices[:, 0]], flat.indices[:, 1:]])
-    return SparseTensor(indices, flat.values, [*shape, *flat.dense_shape[1:]])
 
 
 def _same_layout(first: Column, second: Column) -> bool:
@@ -472,7 +462,9 @@ def concat(parts: Sequence[Column]) -> Column:
     first = parts[0]
     if len(parts) == 1:
         return first
-    joined = first.join(parts) if len(set(map(type, parts))) == 1 else None
+    kinds = set(map(type, parts))
+    is_one_kind = len(kinds) == 1 or all(issubclass(kind, Struct) for kind in kinds)
+    joined = first.join(parts) if is_one_kind else None
     if joined is None:
         return Objects(list(chain.from_iterable(part.rows() for part in parts)))
     return joined

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ingest import kernels
 from ingest.values import structure
 from ingest.values.columns import Column, Dense, Lists, Objects, Struct
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array
-from ingest.values.spans import ADDRESS, Spans
+from ingest.values.spans import ADDRESS, Spans, allocate_strings
 
 LARGE_STRING_BYTES = 16 << 10
 _WRITABLE = 0x200
@@ -43,11 +42,9 @@ def with_large_strings_made(column: Column) -> Column:
 
 def blank_strings(lengths: Array) -> tuple[Spans, list[memoryview]]:
     """New `bytes` objects, and a view to fill each through while the column is kept alive."""
-    table, objects = np.column_stack([lengths, lengths]), np.empty(len(lengths), object)
+    table = np.column_stack([lengths, lengths])
     addresses = np.empty(len(lengths), np.int64)
-    table[:, ADDRESS] = 0
-    if kernels.spans.make_bytes(table, id(objects), addresses) < len(lengths):
-        raise MemoryError
+    (objects,) = allocate_strings(table[:, None], addresses)
     table[:, ADDRESS] = addresses
     return Spans(table, objects, whole=True), [_view_at(*row, _WRITABLE) for row in table.tolist()]
 

@@ -16,7 +16,7 @@ from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array, object_array
 
 ADDRESS, LENGTH, FILE, RECORD, OFFSET = range(5)
-_BYTES_OBJECT_OVERHEAD = 32
+BYTES_OBJECT_OVERHEAD = 32
 # From this mean length on, a string that is kept gets its own object and is never copied again.
 _LARGE = 2048
 _NO_ADDRESSES = np.empty(0, np.int64)
@@ -43,6 +43,37 @@ def file_name(number: int) -> str:
     return _file_names[number]
 
 
+def blank_objects(count: int) -> Array:
+    """An object array of zeros.
+
+    `np.empty` would let go of the GIL for a moment. A thread that waits for it is then woken too
+    late to get it, and never waits long enough to demand it.
+    """
+    objects = np.empty(0, object)
+    objects.resize(count, refcheck=False)
+    return objects
+
+
+def allocate_strings(table: Array, unfilled: Array) -> list[Array]:
+    """An object array for each `table[:, j]`, as `kernels.spans.make_bytes` fills them."""
+    arrays = [blank_objects(len(table)) for _ in range(table.shape[1])]
+    held = np.fromiter(arrays, object, len(arrays))
+    if not kernels.spans.make_bytes(table, id(held), unfilled):
+        raise MemoryError
+    return arrays
+
+
+def strings_of(table: Array) -> list[Array]:
+    """An object array of `bytes` for the spans in each `table[:, j]`."""
+    if not len(table) or max(table[0, :, LENGTH].tolist()) < _LARGE:
+        return allocate_strings(table, _NO_ADDRESSES)
+    spans = table.reshape(-1, table.shape[2])
+    unfilled = np.empty(len(spans), np.int64)
+    arrays = allocate_strings(table, unfilled)
+    kernels.spans.fill(spans, unfilled)
+    return arrays
+
+
 class Spans(Column):
     """A row of `table` holds a string's address and length and, for a record, where it was read.
 
@@ -58,7 +89,7 @@ class Spans(Column):
     @classmethod
     def within(cls, buffer: object, table: Array) -> Spans:
         """The column for a table whose addresses all lie in `buffer`."""
-        holder, owners = np.empty((), object), np.empty(len(table), object)
+        holder, owners = np.empty((), object), blank_objects(len(table))
         holder[()] = buffer
         owners[:] = holder
         return cls(table, owners)
@@ -133,17 +164,7 @@ class Spans(Column):
 
     def objects(self) -> Array:
         """A new object array of `bytes`."""
-        if self.whole:
-            return self.owners.copy()
-        count = len(self.table)
-        objects = np.empty(count, object)
-        is_large = count and self.table.item(0, LENGTH) >= _LARGE
-        unfilled = np.empty(count, np.int64) if is_large else _NO_ADDRESSES
-        if kernels.spans.make_bytes(self.table, id(objects), unfilled) < count:
-            raise MemoryError
-        if is_large:
-            kernels.spans.fill(self.table, unfilled)
-        return objects
+        return self.owners.copy() if self.whole else strings_of(self.table[:, None])[0]
 
     def rows(self) -> list[Any]:
         return self.objects().tolist()  # type: ignore[no-any-return]
@@ -152,7 +173,7 @@ class Spans(Column):
         return cut(self.objects(), splits)
 
     def handout_bytes(self, pieces: int) -> int:
-        return self.nbytes + _BYTES_OBJECT_OVERHEAD * len(self.table)
+        return self.nbytes + BYTES_OBJECT_OVERHEAD * len(self.table)
 
     def place(self, row: int) -> str | None:
         """The file, record number and offset that a row was read from, if it is known."""
