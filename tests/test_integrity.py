@@ -8,11 +8,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
-from support import framed
+from support import command, framed
 
 import ingest
-from ingest.cli import main
 from ingest.errors import AlreadyExistsError
 
 RECORDS = [b"record %09d" % number for number in range(10)]
@@ -30,8 +28,8 @@ def files(tmp_path, monkeypatch):
 
 
 def run(*arguments):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    return result.exit_code, result.output
+    result = command(*arguments)
+    return result.exit_code, result.stdout + result.stderr
 
 
 def test_the_report_of_one_file_can_cross_processes():

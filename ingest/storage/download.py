@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from fsspec.asyn import get_loop
+from fsspec.asyn import get_loop, reset_lock
 
 from ingest.storage.backends import Reply, Version, requester
 from ingest.storage.chains import locate
@@ -17,6 +18,9 @@ from ingest.storage.urls import CONNECTIONS, StorageOptions, naming_errors
 
 T = TypeVar("T")
 Locate: TypeAlias = Callable[[str, StorageOptions], tuple[Any, str]]
+
+if hasattr(os, "register_at_fork"):  # before 2025.5, fsspec left a child waiting on a dead loop
+    os.register_at_fork(after_in_child=reset_lock)
 
 
 def in_background(work: Coroutine[Any, Any, T]) -> Future[T]:
