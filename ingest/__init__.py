@@ -23,9 +23,9 @@ from ingest.inspection import *
 from ingest.integrity import *
 from ingest.ops.caching.stores import StaleCacheWarning as StaleCacheWarning
 from ingest.parsing import *
+from ingest.random_access import *
 from ingest.readers import *
 from ingest.tables import *
-from ingest.training import *
 from ingest.values.composite import RaggedTensor as RaggedTensor
 from ingest.values.composite import SparseTensor as SparseTensor
 from ingest.values.optional import Optional as Optional

@@ -24,7 +24,7 @@ from ingest.storage.urls import is_local
 from ingest.values.columns import address_of
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array
-from ingest.values.spans import FILE, LENGTH, OFFSET, RECORD, Spans, file_number
+from ingest.values.spans import ADDRESS, FILE, LENGTH, OFFSET, RECORD, Spans, file_number
 
 _CR = ord("\r")
 # What a remote record counts as in a chunk's size, since each may be a request of its own.
@@ -112,5 +112,5 @@ def _place_lines(block: Array, splits: Array, line_ends: Array, table: Array) ->
     starts, stops = splits[:-1], splits[1:]
     stops = stops - (block[stops - 1] == line_ends)
     stops = stops - ((stops > starts) & (block[stops - 1] == _CR))
-    table[:, 0], table[:, LENGTH] = address_of(block) + starts, stops - starts
+    table[:, ADDRESS], table[:, LENGTH] = address_of(block) + starts, stops - starts
     return len(table)

@@ -12,7 +12,7 @@ from ingest import kernels
 from ingest.access.plans import check_plan, table_of
 from ingest.access.tables import Table
 from ingest.engine.context import Context
-from ingest.engine.damage import keep_fatal
+from ingest.engine.damage import fatal_errors, keep_fatal
 from ingest.engine.node import HIDDEN, UNKNOWN, Node, Reader, Unary
 from ingest.engine.randomness import RandomStream, Seed, random_words, reshuffles
 from ingest.engine.transform import Outcome, Transform
@@ -113,12 +113,9 @@ class GlobalShuffle(Unary):
         if context.probing:  # any element will do, so nothing is indexed
             return self.input.open(context, state)
         seed = self.seed.open(context)
-        try:
+        with fatal_errors():
             table = table_of(self.input, context)
             check_count_holds(self.counted, table.size)
-        except Exception as error:
-            keep_fatal(error)
-            raise
         return _PermutedReader(table, self._positions(table.size), seed, context, state)
 
     def spend_epochs(self, context: Context) -> None:

@@ -14,7 +14,7 @@ from ingest.distribution.agreement import with_common_inner_seeds, with_common_s
 from ingest.distribution.counting import Parts, as_reader, count_of, in_order
 from ingest.distribution.dealing import Deal, Seat
 from ingest.engine.context import Context
-from ingest.engine.damage import keep_fatal
+from ingest.engine.damage import fatal_errors
 from ingest.engine.describe import fingerprint
 from ingest.engine.node import HIDDEN, UNKNOWN, Node, Reader, Unary
 from ingest.engine.randomness import stream_of
@@ -66,12 +66,9 @@ class Share(Unary):
     def open(self, context: Context, state: Any) -> Reader:
         # Ranks count for themselves, so all must count alike, whatever each does about damage.
         counting = replace(context, skip_damage=False)
-        try:
+        with fatal_errors():
             self._count_again(counting)
             plan = self._own_plan(counting)
-        except Exception as error:
-            keep_fatal(error)
-            raise
         return plan.open(inner_context(self, context), state)
 
     def _count_again(self, context: Context) -> None:

@@ -17,7 +17,7 @@ from ingest.distribution.dealing import FillUp, Seat
 from ingest.distribution.shares import Share
 from ingest.distribution.steps import InStep, count_on, is_in_step, shares_in
 from ingest.engine.context import Context
-from ingest.engine.damage import keep_fatal
+from ingest.engine.damage import fatal_errors
 from ingest.engine.node import Node, Reader
 from ingest.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from ingest.ops.annotations import WithOptions
@@ -47,12 +47,9 @@ class RankCache(Cache):
     """A cache that holds one rank's share."""
 
     def open(self, context: Context, state: Any) -> Reader:
-        try:
+        with fatal_errors():
             if isinstance(self.store, FileStore) and not context.probing:
                 self._check_size(self.store, replace(context, skip_damage=False))
-        except Exception as error:
-            keep_fatal(error)
-            raise
         return super().open(context, state)
 
     def _check_size(self, store: FileStore, context: Context) -> None:

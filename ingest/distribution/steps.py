@@ -9,7 +9,7 @@ from ingest.distribution.counting import count_after, count_of, follows_counts
 from ingest.distribution.shares import Share
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
-from ingest.engine.damage import keep_fatal
+from ingest.engine.damage import fatal_errors
 from ingest.engine.node import INFINITE, TUNING, UNKNOWN, UNLIMITED, Node, Reader, Unary
 from ingest.errors import FailedPreconditionError
 from ingest.ops.batching import Batch
@@ -78,11 +78,8 @@ class InStep(Unary):
     def open(self, context: Context, state: Any) -> Reader:
         if context.probing:
             return self.input.open(context, state)
-        try:
+        with fatal_errors():
             plan = self._even_plan(replace(context, skip_damage=False))
-        except Exception as error:
-            keep_fatal(error)
-            raise
         return plan.open(context, state)
 
     def _even_plan(self, context: Context) -> Node:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +47,16 @@ def report(context: Context, damage: Damage) -> None:
 def keep_fatal(error: Exception) -> None:
     """Mark an error that stands for more than one element, such as the rest of a file."""
     vars(error)["_fatal"] = True
+
+
+@contextlib.contextmanager
+def fatal_errors() -> Iterator[None]:
+    """Apply `keep_fatal` to whatever the block raises."""
+    try:
+        yield
+    except Exception as error:
+        keep_fatal(error)
+        raise
 
 
 def is_ignorable(error: Exception) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 import ray
 
 from ingest.errors import OpError, UnavailableError
-from ingest.storage.urls import PathLike, as_url, is_local, redact
+from ingest.storage.urls import redact
 
 _TASKS_AT_ONCE = 10_000
 _RETRIES = 8
@@ -39,12 +39,6 @@ def cluster_cores() -> int:
     if not ray.is_initialized():
         ray.init()  # as Ray Data's own readers do
     return max(int(ray.cluster_resources().get("CPU", 0)), 1)
-
-
-def absolute_url(path: PathLike) -> str:
-    """`path` as workers must spell it, since they have another working directory."""
-    url = as_url(path)
-    return os.path.abspath(url) if is_local(url) else url
 
 
 def _call(function: Callable[[Any], Any], unit: Any, directory: str) -> Any:

@@ -30,12 +30,12 @@ from ingest.formats.manifest import Manifest
 from ingest.formats.survey import survey
 from ingest.formats.tfrecord import TFRecordFormat
 from ingest.ops.inference import SAMPLE_BYTES, SAMPLE_RECORDS
-from ingest.ray.cluster import absolute_url, cluster_cores, run_on_cluster
+from ingest.ray.cluster import cluster_cores, run_on_cluster
 from ingest.ray.decoding import Converted, Decoding, Parsed, Raw, require_columns
 from ingest.storage.compression import PLAIN
 from ingest.storage.files import StoredFile, for_each_url
 from ingest.storage.folders import Folder
-from ingest.storage.urls import StorageOptions, redact
+from ingest.storage.urls import StorageOptions, absolute_url, redact
 from ingest.values.spans import Spans
 
 _LEAST_SPLIT_BYTES = 128 << 20

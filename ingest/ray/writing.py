@@ -23,9 +23,8 @@ from ingest.engine.node import check_count
 from ingest.errors import AlreadyExistsError, InvalidArgumentError
 from ingest.formats.floats import Float64Option
 from ingest.formats.manifest import Manifest
-from ingest.ray.cluster import absolute_url
 from ingest.ray.tensors import without_tensors
-from ingest.storage.urls import PathLike, StorageOptions
+from ingest.storage.urls import PathLike, StorageOptions, absolute_url
 from ingest.values.columns import Column
 
 

@@ -45,6 +45,12 @@ def is_local(url: str) -> bool:
     return "://" not in url
 
 
+def absolute_url(path: PathLike) -> str:
+    """`path` as it must be spelled for a process with another working directory."""
+    url = as_url(path)
+    return os.path.abspath(url) if is_local(url) else url
+
+
 def service_of(url: str) -> str | None:
     """Which of "s3", "gcs", "azure" and "http" serves `url` directly, if one does."""
     return _SERVICES.get(url.partition("://")[0])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any, SupportsIndex, overload
 
@@ -18,7 +17,7 @@ from ingest.storage.compression import compression_name
 from ingest.storage.failures import changed
 from ingest.storage.files import StoredFile
 from ingest.storage.listing import expand
-from ingest.storage.urls import StorageOptions, is_local
+from ingest.storage.urls import StorageOptions, absolute_url
 from ingest.storage.user_cache import name_for
 from ingest.values.dtypes import Array
 
@@ -60,10 +59,7 @@ class IndexedRecords:
         return table
 
     def _parts(self) -> list[FilePart]:
-        urls = self._urls or [
-            os.path.abspath(url) if is_local(url) else url
-            for url in expand(self._names, self._options)
-        ]
+        urls = self._urls or list(map(absolute_url, expand(self._names, self._options)))
         files = [StoredFile(url, self._options) for url in urls]
         if self._index_names is None:
             indexes = indexes_of([(file, self._format) for file in files])
