@@ -15,7 +15,6 @@ from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
 from ingest.ops.parse import ParseInMap
 from ingest.ops.parse_functions import recognise
-from ingest.ops.vectorising.chunks import VectorisedMap
 from ingest.ops.visiting import Visit
 from ingest.values.columns import Column, Objects, Struct
 from ingest.values.elements import IMMUTABLE, copy_element, next_state, to_element
@@ -90,8 +89,6 @@ class Map(Unary):
                 self.input, context, state, work, cores if calls == AUTOTUNE else calls
             )
         threads = max(cores, 2) if calls == AUTOTUNE else calls
-        if context.settings.optimise:
-            return VectorisedMap(self.input, context, state, work, self.function, threads)
         return Transform(self.input, context, state, work, threads=threads, user_code=True)
 
 

@@ -16,7 +16,6 @@ from ingest.errors import InvalidArgumentError
 from ingest.formats.example import Parser, holds_batches, records_in
 from ingest.ops.inference import Inference
 from ingest.ops.parse_functions import ParseFunction, recognise
-from ingest.ops.vectorising.results import as_returned
 from ingest.values.columns import Column, Lists, Objects, Struct
 from ingest.values.spans import Spans
 from ingest.values.specs import TensorSpec
@@ -90,8 +89,9 @@ class ParseInMap(Parse):
             return self.call(chunk)
         parsed, used, error = parse_chunk(parser, chunk)
         parsed = self._arranged(parsed)
+        # A ragged feature of one record is a plain array, and is batched like one.
         if not is_batched and any(type(spec) is not TensorSpec for spec in self._specs):
-            parsed = as_returned(parsed)
+            parsed = Objects(parsed.rows())
         return Outcome(parsed, used, error)
 
     @functools.cached_property

@@ -1,7 +1,6 @@
 """What `tf.io` offers a user's function: parsing Examples, CSV, tensors, raw bytes and images."""
 
 from ingest.formats.features import FixedLenSequenceFeature, SparseFeature
-from ingest.parsing import rules as _rules  # noqa: F401 (registers them)
 from ingest.parsing.csv import decode_csv
 from ingest.parsing.examples import (
     parse_example,

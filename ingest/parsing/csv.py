@@ -24,28 +24,19 @@ def decode_csv(
     select_cols: Sequence[int] | None = None,
 ) -> list[Any]:
     """The columns of one line of CSV, or of a vector of lines. See CsvDataset."""
-    if type(records) is not bytes and not isinstance(records, np.ndarray):
-        records = to_array(records)  # text becomes bytes
-    parser = line_parser(record_defaults, field_delim, use_quote_delim, na_value, select_cols)
-    return list(run_parser(parser, records))
-
-
-def line_parser(
-    record_defaults: Sequence[Any],
-    field_delim: str = ",",
-    use_quote_delim: bool = True,
-    na_value: str = "",
-    select_cols: Sequence[int] | None = None,
-) -> CsvParser:
     # The defaults 0 and 0.0 are equal, but need different parsers.
     types = [
         type(item[0] if isinstance(item, (list, tuple)) and item else item)
         for item in record_defaults
     ]
+    if type(records) is not bytes and not isinstance(records, np.ndarray):
+        records = to_array(records)  # text becomes bytes
     options = field_delim, use_quote_delim, na_value
-    return parser_for(_new_parser, types, record_defaults, options, select_cols)
+    return list(
+        run_parser(parser_for(_line_parser, types, record_defaults, options, select_cols), records)
+    )
 
 
-def _new_parser(_: Any, defaults: Sequence[Any], options: Any, selected: Any) -> CsvParser:
+def _line_parser(_: Any, defaults: Sequence[Any], options: Any, selected: Any) -> CsvParser:
     delimiter, use_quotes, na_value = options
     return CsvParser(defaults, Dialect(delimiter, use_quotes), na_value, selected, None)
