@@ -38,6 +38,17 @@ class Cursor:
         self._error: tuple[Exception, Position] | None = None
         self.in_hand = 0
 
+    def hold(self, rows: Column) -> None:
+        """Take all the node's `rows` in hand, in place of ever opening it."""
+        if rows:
+            self._chunks.append((rows, len(rows), self._last))
+        self.in_hand, self._last = len(rows), END
+
+    @property
+    def is_held(self) -> bool:
+        """Whether everything that is left is in hand, in one chunk."""
+        return self._last == END and self._error is None and len(self._chunks) <= 1
+
     @property
     def failing(self) -> bool:
         """Whether an error follows the rows in hand."""

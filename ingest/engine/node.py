@@ -46,6 +46,11 @@ class Reader(ABC):
     def close(self) -> None: ...
 
 
+@functools.cache
+def _field_names(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind)]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Node(ABC):
     """An operator with its parameters. Fields that hold a node or a tuple of nodes are inputs."""
@@ -74,12 +79,13 @@ class Node(ABC):
 
     @functools.cached_property
     def _input_fields(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {
-            name: value
-            for name, value in values.items()
-            if isinstance(value[0] if type(value) is tuple and value else value, Node)
-        }
+        # Small inner datasets are built by the thousand, and `isinstance` is slow on an ABC.
+        found = {}
+        for name in _field_names(type(self)):
+            value = getattr(self, name)
+            if Node in type(value[0] if type(value) is tuple and value else value).__mro__:
+                found[name] = value
+        return found
 
     @property
     def inputs(self) -> list[Node]:

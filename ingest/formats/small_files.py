@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ingest.storage.compression import PLAIN
 from ingest.storage.files import ByteStream, StoredFile
 from ingest.storage.local import read_whole
 from ingest.storage.transfers import Transfers
-from ingest.values.columns import Column, Objects
+from ingest.values.columns import Column
 from ingest.values.spans import FILE, LENGTH, OFFSET, RECORD, Spans, file_number
 
 _SMALL_BYTES = 1 << 16
@@ -32,18 +33,23 @@ class _Joined(StoredFile):
 
 
 def read_small_files(
-    paths: Iterable[str], file_format: FileFormat, block_bytes: int, transfers: Transfers
-) -> tuple[Column, int]:
-    """The records of the first files that are small, plain and sound, and how many files those are.
+    paths: Iterable[str],
+    file_format: FileFormat,
+    block_bytes: int,
+    wanted: int,
+    transfers: Transfers,
+) -> list[Column]:
+    """The records of each of the first files that are small, plain and sound.
 
+    No path is asked for once there may be `wanted` records.
     Nothing is raised: the first other file is left to a reader of its own.
     """
     if not isinstance(file_format, TFRecordFormat) or file_format.compression not in (None, PLAIN):
-        return Objects([]), 0
-    names, contents = _load(paths, block_bytes, transfers)
+        return []
+    names, contents = _load(paths, block_bytes, wanted * FRAMING_BYTES, transfers)
     records = _decode(b"".join(contents), file_format, block_bytes) if names else None
     if records is None:
-        return Objects([]), 0
+        return []
     table, bounds = records.table, np.cumsum([0, *map(len, contents)])
     record_bounds = np.append(0, table[:, OFFSET] + table[:, LENGTH] + FRAMING_BYTES)
     # A file counts only if it ends where a record does.
@@ -54,10 +60,12 @@ def read_small_files(
     table[:, FILE] = np.repeat([file_number(name) for name in names[:used]], counts)
     table[:, RECORD] -= np.repeat(splits[:used], counts)
     table[:, OFFSET] -= np.repeat(bounds[:used], counts)
-    return records.slice(0, len(table)), used
+    return [records.slice(*pair) for pair in pairwise(splits[: used + 1].tolist())]
 
 
-def _load(paths: Iterable[str], room: int, transfers: Transfers) -> tuple[list[str], list[bytes]]:
+def _load(
+    paths: Iterable[str], room: int, enough: int, transfers: Transfers
+) -> tuple[list[str], list[bytes]]:
     names, contents, ledger = [], [], transfers.ledger
     with contextlib.suppress(OSError, ValueError):
         for path in paths:
@@ -66,7 +74,9 @@ def _load(paths: Iterable[str], room: int, transfers: Transfers) -> tuple[list[s
                 break
             names.append(path)
             contents.append(content)
-            room -= len(content)
+            room, enough = room - len(content), enough - len(content)
+            if enough <= 0 or room < _SMALL_BYTES:
+                break
     return names, contents
 
 

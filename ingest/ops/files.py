@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,7 +15,9 @@ from ingest.formats.decoding import FileFormat
 from ingest.formats.small_files import read_small_files
 from ingest.ops.decode import Decode
 from ingest.ops.file_reader import WORTH_A_THREAD_BYTES, FileReader
+from ingest.ops.held import Joinable
 from ingest.ops.interleave import Cycling
+from ingest.ops.sources import Slices
 from ingest.storage import listing
 from ingest.storage.credentials import identity
 from ingest.storage.files import StoredFile
@@ -78,12 +78,10 @@ class ExpandPatterns(Cycling):
         return TensorSpec((), bytes)
 
     def inner_plan(self, element: Column) -> Node:
-        return ListFiles((_url_in(element),), False)
-
-    def several_at_once(self, elements: Column, context: Context) -> tuple[Column, int]:
-        urls = itertools.takewhile(lambda url: not listing.is_pattern(url), _leading_urls(elements))
-        names = object_array(list(map(os.fsencode, urls)))
-        return Dense(names), len(names)
+        url = _url_in(element)
+        if listing.is_pattern(url):
+            return ListFiles((url,), False)
+        return Slices(Dense(object_array([os.fsencode(url)])), None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,26 +97,13 @@ class ReadFiles(Cycling):
     def inner_plan(self, element: Column) -> Node:
         return ReadFile(_url_in(element), self.format)
 
-    def several_at_once(self, elements: Column, context: Context) -> tuple[Column, int]:
-        def announced(url: str) -> str:
-            for watch in context.watchers:
-                watch(ReadFile(url, self.format), context)
-            return url
-
-        urls = map(announced, itertools.takewhile(is_local, _leading_urls(elements)))
-        transfers = Transfers.of(context.shared)
-        return read_small_files(urls, self.format, context.settings.block_bytes, transfers)
-
     def starts_early(self, element: Column) -> bool:
         """Only a local file that is worth a thread. Remote ones are downloaded early anyway."""
-        with contextlib.suppress(OSError, ValueError):
-            for url in filter(is_local, _leading_urls(element)):
-                return os.path.getsize(url) > WORTH_A_THREAD_BYTES
-        return False
-
-
-def _leading_urls(elements: Column) -> Iterator[str]:
-    return map(as_url, itertools.takewhile(lambda row: isinstance(row, _NAMES), elements.rows()))
+        try:
+            url = _url_in(element)
+            return is_local(url) and os.path.getsize(url) > WORTH_A_THREAD_BYTES
+        except (OSError, ValueError, InvalidArgumentError):
+            return False
 
 
 def _url_in(element: Column) -> str:
@@ -129,7 +114,7 @@ def _url_in(element: Column) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ReadFile(Node):
+class ReadFile(Joinable):
     """The elements of one file, decoded a few blocks ahead."""
 
     url: str
@@ -143,3 +128,22 @@ class ReadFile(Node):
         options = self.storage_options or context.storage_options
         file = StoredFile(self.url, options, transfers=Transfers.of(context.shared))
         return FileReader(Decode(file, self.format), context, state)
+
+    def read_joined(self, plans: Iterator[Node], context: Context, wanted: int) -> list[Column]:
+        def paths() -> Iterator[str]:
+            for plan in plans:
+                if type(plan) is not ReadFile or plan.format != self.format:
+                    return
+                if not is_local(plan.url):
+                    return
+                for watch in context.watchers:
+                    watch(plan, context)
+                yield plan.url
+
+        meter, transfers = context.meter.for_input(self), Transfers.of(context.shared)
+        files = meter.timed(
+            read_small_files, paths(), self.format, context.settings.block_bytes, wanted, transfers
+        )
+        meter.elements += sum(map(len, files))
+        meter.bytes += sum(records.nbytes for records in files)
+        return files

@@ -11,10 +11,10 @@ from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
 from ingest.engine.node import Learn, Reader, Unary
 from ingest.engine.traversal import Traversal
-from ingest.ops.inner import InnerPlans, inner_context, plans_from
+from ingest.ops.inner import InnerPlans, concat_filled, inner_context, plans_from
 from ingest.ops.lookahead import Lookahead, possible_names
 from ingest.ops.unbatching import expanding_demand
-from ingest.values.columns import Column, Objects, concat
+from ingest.values.columns import Column
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +52,7 @@ class _FlatMapReader(Reader):
                 self._plans.hold_more(self._context, demand)
             if held := self._plans.held:
                 self._source.take(len(held))
-                chunk = concat([rows for rows in held if rows] or [Objects([])])
+                chunk = concat_filled(held)
                 held.clear()
                 return chunk
             self._open(demand)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from ingest.engine.node import Node, plan_of
 from ingest.engine.transform import CHUNK_SECONDS
 from ingest.ops.functions import as_failure
 from ingest.ops.held import Joinable, held_rows
-from ingest.values.columns import Column
+from ingest.values.columns import Column, Objects, concat
 from ingest.values.structure import call_with
 
 _LONGEST_RUN = 512
@@ -41,6 +41,11 @@ def plans_from(function: Callable[..., Any], elements: Column) -> Iterator[Node]
     return map(plan, elements.rows())
 
 
+def concat_filled(parts: Iterable[Column]) -> Column:
+    """An empty part may be of another kind, which would turn all the rows into objects."""
+    return concat([part for part in parts if part] or [Objects([])])
+
+
 class InnerPlans:
     """Looks ahead at the elements that `source` has in hand, to read small plans many at a time.
 
@@ -55,8 +60,8 @@ class InnerPlans:
         self._run_length, self._misses, self._pause = 1, 0, 0
 
     def hold_more(self, context: Context, wanted: int) -> None:
-        """If nothing is held, read the small plans that come next, until `wanted` rows are."""
-        if self.held or not context.settings.optimise:
+        """With nothing held, read the small plans that come next, until `wanted` rows are."""
+        if not context.settings.optimise:
             return
         if self._pause:
             self._pause -= 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,18 +12,17 @@ import numpy as np
 
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor, Position
-from ingest.engine.node import UNLIMITED, Learn, Node, Reader, Unary, plan_of
+from ingest.engine.node import UNLIMITED, Learn, Node, Reader, Unary
 from ingest.engine.transform import CHUNK_SECONDS, Pace
 from ingest.engine.traversal import Traversal
-from ingest.ops.functions import call_each
-from ingest.ops.inner import inner_context
+from ingest.ops.inner import InnerPlans, concat_filled, inner_context, plans_from
 from ingest.ops.lookahead import Lookahead, possible_names
+from ingest.ops.weaving import weave
 from ingest.storage.transfers import Transfers
 from ingest.values.columns import Column, Objects, concat
 
 DEFAULT_CYCLE_LENGTH = 16
-_LONGEST_RUN = 512
-_PAUSE_AFTER_NO_RUN = 32
+_WIDEST_COUNTED = 128
 # A look at the first elements starts nothing early.
 _BYTES_BEFORE_EARLY_START = 1 << 19
 
@@ -39,12 +38,9 @@ class Cycling(Unary):
     def inner_plan(self, element: Column) -> Node:
         """The plan for the input element in this one-row column."""
 
-    def several_at_once(self, elements: Column, context: Context) -> tuple[Column, int]:
-        """All the output for some of the first `elements`, if that is quicker, and how many.
-
-        It is asked only when `cycle_length` is 1.
-        """
-        return Objects([]), 0
+    def inner_plans(self, elements: Column) -> Iterator[Node]:
+        """The plan for each of `elements`, made on demand."""
+        return (self.inner_plan(elements.slice(row, row + 1)) for row in range(len(elements)))
 
     def starts_early(self, element: Column) -> bool:
         """Whether this element's plan should begin while the one before it is being read.
@@ -65,12 +61,10 @@ class Interleave(Cycling):
     function: Callable[..., Any]
 
     def inner_plan(self, element: Column) -> Node:
-        plans, error = call_each(
-            self.function, element, lambda result, _: plan_of(result, "the function's result")
-        )
-        if error is not None:
-            raise error
-        return plans[0]  # type: ignore[no-any-return]
+        return next(self.inner_plans(element))
+
+    def inner_plans(self, elements: Column) -> Iterator[Node]:
+        return plans_from(self.function, elements.shared())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,15 +96,21 @@ class _CycleReader(Reader):
         self._width = 1
         self._make_room(len(saved))
         self._lookahead = Lookahead(context)
-        self._run_length, self._pause = 2, 0
+        self._plans = InnerPlans(self._source, node.inner_plans)
         self._early: _Slot | None = None
         self._delivered, self._has_looked_ahead = 0, False
         self._slots = [slot and self._open_slot(*slot) for slot in saved]
         self._pace = Pace(context.settings, rows=node.block_length)
 
     def _open_slot(self, element: Column, position: Position | None = None) -> _Slot:
-        inner = _Inner(self._node.inner_plan, element.shared())
+        make = self._plans.plan_for if position is None else self._node.inner_plan
+        inner = _Inner(make, element.shared())
         return _Slot(element, Cursor(inner, self._context, position))
+
+    def _held_slot(self, element: Column, rows: Column) -> _Slot:
+        slot = self._open_slot(element.detach())
+        slot.cursor.hold(rows)
+        return slot
 
     def _make_room(self, width: int) -> None:
         """Shrink the blocks of files before `width` of them are open together."""
@@ -123,6 +123,10 @@ class _CycleReader(Reader):
     def _start_slot(self, demand: int) -> _Slot:
         """Open the next input element in this turn's slot, and read its first rows."""
         cycle, source = self._node.cycle_length, self._source
+        if self._plans.held:
+            slot = self._held_slot(source.take(1), self._plans.held.popleft())
+            self._slots[self._turn] = slot
+            return slot
         self._make_room(min(cycle, self._turn + source.in_hand))
         element = source.take(1).detach()
         slot = self._slots[self._turn] = self._early or self._open_slot(element)
@@ -139,25 +143,53 @@ class _CycleReader(Reader):
     def _start_next_early(self) -> None:
         if self._has_looked_ahead or self._node.cycle_length > 1 or not self._source.in_hand:
             return
+        if self._plans.held:
+            return
         self._has_looked_ahead, element = True, self._source.peek(1)
         if self._node.starts_early(element):
             self._early = self._open_slot(element.detach())
             self._early.cursor.start()
 
-    def _run(self) -> Column | None:
-        """The whole output of several input elements, if the node can give it at once."""
-        if self._node.cycle_length > 1 or self._pause or self._early:
-            self._pause = max(self._pause - 1, 0)
+    def _sure_demand(self, demand: int) -> int:
+        """How many rows may come from plans that are not open yet, with no call wasted."""
+        if demand > UNLIMITED // 2 or not isinstance(self._node, Interleave):
+            return UNLIMITED
+        if self._node.cycle_length > _WIDEST_COUNTED:
+            return 0
+        cursors = [slot.cursor for slot in self._slots if slot]
+        is_known = all(cursor.is_held for cursor in cursors)
+        return demand - sum(cursor.in_hand for cursor in cursors) if is_known else 0
+
+    def _run(self, demand: int) -> Column | None:
+        """The output up to the last of the small plans that come next, if no open one is large."""
+        node, held = self._node, self._plans.held
+        if not held and not self._early:
+            self._plans.hold_more(self._context, self._sure_demand(demand))
+        if 2 * len(held) < node.cycle_length:  # too few to pay for a look at every slot
             return None
-        output, used = self._node.several_at_once(
-            self._source.peek(self._run_length), self._context
+        open_slots = {place: slot for place, slot in enumerate(self._slots) if slot}
+        if not all(slot.cursor.is_held for slot in open_slots.values()):
+            return None
+        cursors = [slot.cursor for slot in open_slots.values()]
+        parts = [it.peek(it.in_hand) if it.in_hand else Objects([]) for it in cursors] + [*held]
+        elements, rows = self._source.take(len(held)), concat_filled(parts)
+        held.clear()
+        if node.cycle_length == 1:
+            return rows
+        order, self._turn, unfinished = weave(
+            [*open_slots], [*map(len, parts)], self._turn, node.cycle_length, node.block_length
         )
-        self._run_length = min(4 * used + 2, _LONGEST_RUN)
-        if not used:
-            self._pause = _PAUSE_AFTER_NO_RUN
-            return None
-        self._source.take(used)
-        return output
+        self._slots[:] = [None] * node.cycle_length
+        for number, place, given in unfinished:
+            new = number - len(cursors)
+            if new < 0:
+                slot = self._slots[place] = open_slots[place]
+            else:
+                slot = self._held_slot(elements.slice(new, new + 1), parts[number])
+                self._slots[place] = slot
+            if given:
+                slot.cursor.take(given)
+        return rows.take(order)
 
     def read(self, demand: int) -> Column | None:
         start = time.perf_counter()
@@ -173,7 +205,7 @@ class _CycleReader(Reader):
             rows += len(piece)
             if 2 * rows > wanted:
                 break
-        chunk = concat(pieces)
+        chunk = concat_filled(pieces)
         size = chunk.nbytes
         self._pace.record(rows, size, time.perf_counter() - start)
         self._delivered += size
@@ -208,7 +240,7 @@ class _CycleReader(Reader):
                 slots.append(None)
             slot = slots[self._turn]
             if slot is None and self._fill_source(demand):
-                if run := self._run():
+                if (run := self._run(demand)) is not None:
                     return run
                 slot = self._start_slot(demand)
             elif slot is None and (self._source.failing or not any(slots)):
