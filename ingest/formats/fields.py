@@ -14,7 +14,7 @@ import numpy as np
 
 from ingest import kernels
 from ingest.values.bundles import StringRows
-from ingest.values.columns import Column, Dense, Lists, address_of
+from ingest.values.columns import Column, Dense, Lists, address_of, cut
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array, dtype_name
 from ingest.values.spans import Spans
@@ -112,7 +112,8 @@ class FieldReader(ABC):
     def _run(self, *arguments: Any) -> tuple[int, ...]: ...
 
     @abstractmethod
-    def _column(self, field: Field, target: Array, owners: Array) -> Column: ...
+    def _columns(self, field: Field, block: Array, owners: Array) -> Sequence[Column]:
+        """The columns for a block of targets, whose fields have the dtype and shape of `field`."""
 
     @abstractmethod
     def _explain_absence(self, field: Field) -> tuple[str, str]:
@@ -135,12 +136,12 @@ class FieldReader(ABC):
 
     def read(self, records: Spans) -> Decoded:
         addresses = np.empty(len(self.fields), np.int64)
-        targets: dict[int, Array] = {}
+        blocks = []
         for (dtype, shape), members in self._groups.items():
-            block = self._allocate(dtype, shape, len(members), len(records))
-            address, stride = address_of(block), block.strides[0]
-            for place, index in enumerate(members):
-                addresses[index], targets[index] = address + place * stride, block[place]
+            blocks.append(self._allocate(dtype, shape, len(members), len(records)))
+            addresses[members] = (
+                address_of(blocks[-1]) + np.arange(len(members)) * blocks[-1].strides[0]
+            )
         vectors = []
         for members in self.bundles:
             dtype = self.fields[members[0]].dtype
@@ -153,10 +154,11 @@ class FieldReader(ABC):
             records, stray, present = self._survey(records)
             cause = stray or cause
         rows, owners = len(records), records.owners
-        columns = [
-            self._column(self.fields[index], targets[index][:rows], owners)
-            for index in self._unbundled
-        ]
+        made: dict[int, Column] = {}
+        for members, block in zip(self._groups.values(), blocks, strict=True):
+            group = self._columns(self.fields[members[0]], block[:, :rows], owners)
+            made.update(zip(members, group, strict=True))
+        columns = [made[index] for index in self._unbundled]
         for block in vectors:
             columns.append(
                 Dense(block[:rows]) if block.ndim == 2 else StringRows(block[:rows], owners)
@@ -245,14 +247,13 @@ class FeatureReader(FieldReader):
     def _run(self, *arguments: Any) -> tuple[int, ...]:
         return kernels.example.parse(*arguments)
 
-    def _column(self, field: Field, target: Array, owners: Array) -> Column:
+    def _columns(self, field: Field, block: Array, owners: Array) -> Sequence[Column]:
         if field.shape is None:
-            return _decode_lists(target, field.dtype, owners)
+            return _decode_lists(np.ascontiguousarray(block), field.dtype, owners)
         if field.dtype != STRING:
-            return Dense(target)
-        if not field.shape:
-            return Spans(target, owners)
-        return shaped(Spans(target.reshape(-1, 2), owners.repeat(field.width)), field.shape)
+            return list(map(Dense, block))
+        owners = owners.repeat(field.width) if field.shape else owners
+        return [shaped(Spans(target.reshape(-1, 2), owners), field.shape) for target in block]
 
     def _explain_absence(self, field: Field) -> tuple[str, str]:
         found = "no such feature, or one with no kind"
@@ -273,13 +274,16 @@ class FeatureListReader(FieldReader):
     def _run(self, *arguments: Any) -> tuple[int, ...]:
         return kernels.sequence.check_lists(*arguments)
 
+    def _columns(self, field: Field, block: Array, owners: Array) -> Sequence[Column]:
+        return [self._column(field, target, owners) for target in block]
+
     def _column(self, field: Field, target: Array, owners: Array) -> Column:
         splits = splits_of(target[:, 2])
         notes = np.empty((splits[-1], 3), np.int64)
         kernels.sequence.note_steps(target, notes)
         if field.dtype == STRING:
             owners = owners.repeat(target[:, 2])
-        steps = _decode_lists(notes, field.dtype, owners)
+        [steps] = _decode_lists(notes[np.newaxis], field.dtype, owners)
         values = steps if field.shape is None else shaped(steps.values, field.shape)
         return Lists(values, splits, "ragged")
 
@@ -300,10 +304,17 @@ def _empty(dtype: np.dtype[Any], *shape: int) -> Array:
     return np.empty((*shape, 2), np.int64) if dtype == STRING else np.empty(shape, dtype)
 
 
-def _decode_lists(notes: Array, dtype: np.dtype[Any], owners: Array) -> Lists:
-    counts = notes[:, 2]
-    splits = splits_of(counts)
-    values = _empty(dtype, int(splits[-1]))
-    kernels.example.decode_lists(notes, KINDS[dtype], address_of(values))
-    flat = Spans(values, owners.repeat(counts)) if dtype == STRING else Dense(values)
-    return Lists(flat, splits, "ragged")
+def _decode_lists(notes: Array, dtype: np.dtype[Any], owners: Array) -> list[Lists]:
+    """For each field, the lists that `notes[field, row]` place. One call decodes them all."""
+    counts = notes[:, :, 2]
+    splits = np.zeros((len(notes), notes.shape[1] + 1), np.int64)
+    np.cumsum(counts, axis=1, out=splits[:, 1:])
+    bounds = splits_of(splits[:, -1])
+    values = _empty(dtype, int(bounds[-1]))
+    kernels.example.decode_lists(notes.reshape(-1, 3), KINDS[dtype], address_of(values))
+    return [
+        Lists(
+            Spans(part, owners.repeat(lengths)) if dtype == STRING else Dense(part), own, "ragged"
+        )
+        for part, lengths, own in zip(cut(values, bounds), counts, splits, strict=True)
+    ]

@@ -140,10 +140,10 @@ class ReadFile(Joinable):
                     watch(plan, context)
                 yield plan.url
 
-        meter, transfers = context.meter.for_input(self), Transfers.of(context.shared)
-        files = meter.timed(
-            read_small_files, paths(), self.format, context.settings.block_bytes, wanted, transfers
-        )
-        meter.elements += sum(map(len, files))
-        meter.bytes += sum(records.nbytes for records in files)
+        block_bytes, transfers = context.settings.block_bytes, Transfers.of(context.shared)
+        files = read_small_files(paths(), self.format, block_bytes, wanted, transfers)
+        if files:
+            meter = context.meter.for_input(self)
+            meter.elements += sum(map(len, files))
+            meter.bytes += sum(records.nbytes for records in files)
         return files
