@@ -436,3 +436,12 @@ def test_parquet_has_dictionaries_where_values_repeat():
     group = pq.read_metadata("out.parquet").row_group(0)
     found = [group.column(index).has_dictionary_page for index in range(5)]
     assert found == [False, True, True, False, True]
+
+
+def test_a_file_with_no_manifest_refuses_large_uint64():
+    np.savez("small.npz", x=np.uint64([1]))
+    np.savez("large.npz", x=np.uint64([1, 2**63]))
+    convert("small.npz", "out.tfrecord")
+    with pytest.raises(InvalidArgumentError, match="uint64"):
+        convert("large.npz", "out.tfrecord", overwrite=True)
+    assert list(ingest.TFRecordDataset("out.tfrecord")) == [example(x=[1])]

@@ -12,7 +12,7 @@ from support import FIXTURES, exact, example
 import ingest
 from ingest import Dataset, RaggedTensor, SparseTensor
 from ingest.corpus.staging import Destination
-from ingest.corpus.writing import write_corpus, write_file
+from ingest.corpus.writing import write_corpus
 from ingest.errors import InvalidArgumentError
 from ingest.formats.floats import by_decimal_form
 from ingest.formats.protos.example_pb2 import Example
@@ -245,11 +245,3 @@ def test_decimal_forms_are_those_that_numpy_prints():
     short = rng.integers(0, 10**7, 20_000) / 10.0 ** rng.integers(-8, 12, 20_000)
     values = np.concatenate([any_bits, f32(short), f32(2.0 ** np.arange(-149, 128))])
     np.testing.assert_array_equal(by_decimal_form(values), values.astype(str).astype(float))
-
-
-def test_a_file_with_no_manifest_refuses_large_uint64(tmp_path):
-    chunk = Struct.of({"x": Dense(np.uint64([1, 2**63]))}, 2)
-    assert write_file([chunk.slice(0, 1)], str(tmp_path / "f")) == 1
-    with pytest.raises(InvalidArgumentError, match="uint64"):
-        write_file([chunk], str(tmp_path / "f"))
-    assert list(ingest.TFRecordDataset(tmp_path / "f")) == [example(x=[1])]

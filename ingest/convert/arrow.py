@@ -90,7 +90,12 @@ def from_numpy(array: Array, nat_is_null: bool = True) -> Any:
     """The rows of `array`. Each further axis becomes a list of fixed size."""
     # Arrow would cut NumPy's own strings at their first NUL.
     wanted = object if array.dtype.kind in "SU" else array.dtype.newbyteorder("=")
-    values = pa.array(array.astype(wanted, copy=False).reshape(-1))
+    flat = array.astype(wanted, copy=False).ravel()
+    if flat.dtype.kind in "iuf":  # `pa.array` would give up the GIL for each column
+        kind = pa.from_numpy_dtype(flat.dtype)
+        values = pa.Array.from_buffers(kind, len(flat), [None, pa.py_buffer(flat)])
+    else:
+        values = pa.array(flat)
     if array.dtype.kind in "mM" and not nat_is_null:
         values = pa.Array.from_buffers(values.type, len(values), [None, values.buffers()[1]])
     for axis in reversed(range(1, array.ndim)):

@@ -169,7 +169,7 @@ class _Conversion:
         is_new = is_local(folder) and not os.path.exists(folder)
         try:
             shards = self._write(source, sink, target)
-            files = target.publish(shards, getattr(sink, "metadata", None))
+            files = target.publish(shards, sink.metadata)
         except BaseException as error:
             # After an interrupt or a fault of the storage, finished shards wait for --resume.
             is_final = isinstance(error, (InvalidArgumentError, DataLossError))

@@ -138,7 +138,9 @@ def _in_folder(folder: Folder, options: Options) -> Inputs:
         raise NotFoundError(f"{redact(folder.url)} holds no {chosen} files")
     _require_one_set(kept, redact(folder.url))
     others = sorted(set(names) - set(kept))
-    notes = (f"left out {len(others):,} files of other kinds: {others[0]!r}",) if others else ()
+    notes = tuple(
+        f"left out files of other kinds: {it!r} ({len(others):,} in all)" for it in others[:1]
+    )
     return Inputs(chosen, list(map(folder.url_of, kept)), None, notes)
 
 

@@ -73,7 +73,9 @@ class ImageSource(TableSource):
         labels = sorted({label for found, _ in findings for label in found})
         self._numbers = {label: number for number, label in enumerate(labels)}
         if others := [path for _, paths in findings for path in paths]:
-            self.notes.append(f"left out {len(others):,} files that are not images: {others[0]!r}")
+            self.notes.append(
+                f"left out files that are not images: {others[0]!r} ({len(others):,} in all)"
+            )
         self.choose_columns(
             pa.schema([pair for pair in _COLUMNS if labels or "label" not in pair[0]])
         )

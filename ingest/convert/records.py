@@ -52,8 +52,6 @@ class Encoded:
 
 
 class RecordSink(Sink):
-    """`metadata` goes into the manifest."""
-
     def __init__(self, source: Source, options: Options) -> None:
         super().__init__(source, options)
         self.compression = stream_compression(options)

@@ -55,7 +55,7 @@ class _Records:
         return codec.decode(data)
 
 
-class _Tables(_Records):
+class _Tables:
     """Spilling RecordBatches."""
 
     def __init__(self, schema: Any) -> None:
@@ -75,6 +75,10 @@ class _Tables(_Records):
         return pa.ipc.read_record_batch(pa.py_buffer(data), self._schema)
 
 
+def _form_of(source: Source) -> _Records | _Tables:
+    return _Records() if source.schema is None else _Tables(source.schema)
+
+
 class Buckets(Source):
     """Spilled rows. A part is a bucket, which is read in a random order if `is_final`."""
 
@@ -83,7 +87,7 @@ class Buckets(Source):
     def __init__(self, source: Source) -> None:
         super().__init__(source.urls, source.options, source.manifest)
         self.schema = source.schema
-        self.form = _Records() if source.schema is None else _Tables(source.schema)
+        self.form = _form_of(source)
 
     def _load(self, segments: list[_Segment]) -> Iterator[Array]:
         for url, group in itertools.groupby(segments, lambda segment: segment.url):
@@ -130,7 +134,7 @@ class Scatter:
     url: str
 
     def run(self, source: Source, advance: Callable[[int], None]) -> dict[Key, list[_Segment]]:
-        form = Buckets(source).form
+        form = _form_of(source)
         random = _random(source, 1, self.number, len(self.key), *self.key)
         found: dict[Key, list[_Segment]] = defaultdict(list)
         offset = 0

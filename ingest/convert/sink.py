@@ -33,10 +33,11 @@ class Writer(Protocol):
 class Sink(ABC):
     """Turns batches into files, from any number of threads. `notes` are for the user.
 
-    `compression` applies to the file as a whole.
+    `compression` applies to the file as a whole, and `metadata` goes into a manifest.
     """
 
     compression = PLAIN
+    metadata: Any = None
 
     def __init__(self, source: Source, options: Options) -> None:
         self.schema, self.options = source.schema, options

@@ -23,10 +23,22 @@ from ingest.storage.atomic import AtomicFile
 from ingest.storage.compression import PLAIN
 from ingest.storage.folders import Folder
 from ingest.storage.output import SUFFIXES, OutputFile
-from ingest.storage.urls import filesystem, is_local, naming_errors, redact
+from ingest.storage.urls import StorageOptions, filesystem, is_local, naming_errors, redact
 
 # Left in the staging folder once the old shards are gone: those outside it are then new.
 _CLEARED = "cleared"
+
+
+def refuse_existing(url: str, options: StorageOptions) -> None:
+    if is_local(url):
+        exists = os.path.lexists(url)
+    else:
+        with naming_errors(url, options):
+            fs, path = filesystem(url, options)
+            fs.invalidate_cache()
+            exists = fs.exists(path)
+    if exists:
+        raise AlreadyExistsError(f"{redact(url)} exists; --overwrite replaces it")
 
 
 class OpenShard(NamedTuple):
@@ -146,15 +158,8 @@ class FileTarget(Target):
         return (posixpath.dirname(inner) or ".") + chain + outer
 
     def check(self) -> None:
-        if is_local(self.url):
-            exists = os.path.lexists(self.url)
-        else:
-            with naming_errors(self.url):
-                fs, path = filesystem(self.url, self.options.storage_options)
-                fs.invalidate_cache()
-                exists = fs.exists(path)
-        if exists and not self.options.overwrite:
-            raise AlreadyExistsError(f"{redact(self.url)} exists; --overwrite replaces it")
+        if not self.options.overwrite:
+            refuse_existing(self.url, self.options.storage_options)
 
     def _place(self, index: int) -> tuple[str, str]:
         return super()._place(index) if self.is_staged else ("", self.url)

@@ -1,4 +1,4 @@
-"""Writing a stream of chunks as a corpus, or as one file."""
+"""Writing a stream of chunks as a corpus."""
 
 from __future__ import annotations
 
@@ -17,13 +17,9 @@ from ingest.corpus.chunks import Encoder
 from ingest.corpus.staging import Destination, ShardFile, StagedShard, commit
 from ingest.engine.node import check_count
 from ingest.errors import AlreadyExistsError, InvalidArgumentError
-from ingest.formats import logical
 from ingest.formats.encoding import Framed
-from ingest.formats.floats import Float64Option, check_option
 from ingest.formats.manifest import Manifest, Shard
-from ingest.storage.compression import compression_name
-from ingest.storage.output import Codec, OutputFile, compression_by_name
-from ingest.storage.urls import StorageOptions, is_local, naming_errors
+from ingest.storage.urls import is_local, naming_errors
 from ingest.values.columns import Column
 
 DEFAULT_SHARD_BYTES = 256 << 20
@@ -54,6 +50,9 @@ def write_corpus(
     destination.check()
     is_new = is_local(destination.directory) and not os.path.exists(destination.directory)
     try:
+        if is_local(destination.directory):
+            with naming_errors(destination.directory):  # a shard's error would name a hidden file
+                os.makedirs(destination.staging.url, exist_ok=True)
         with Encoder(destination.float64) as encoder, contextlib.ExitStack() as stack:
             pieces = encoder.encode(chunks)
             if num_shards and num_shards > 1 and count is None:
@@ -76,29 +75,6 @@ def write_corpus(
         raise
 
 
-def write_file(
-    chunks: Iterable[Column],
-    url: str,
-    compression: str | None = None,
-    float64: Float64Option = "error",
-    storage_options: StorageOptions = None,
-) -> int:
-    """Write one TFRecord file with no manifest, and return the number of its records."""
-    check_option(float64)
-    codec, count = Codec(compression_name(compression) or compression_by_name(url)), 0
-    with (
-        Encoder(float64) as encoder,
-        OutputFile(url, codec, storage_options, encoder.workers.submit) as output,
-    ):
-        for framed in encoder.encode(chunks):
-            assert encoder.schema is not None
-            for name, field in logical.leaves(encoder.schema):
-                logical.check_plain_integers(name, field)
-            output.write(framed.data)
-            count += len(framed.splits) - 1
-    return count
-
-
 def _check_shard_count(count: int) -> None:
     if count > MOST_SHARDS:
         raise InvalidArgumentError(f"a corpus has at most {MOST_SHARDS:,} shards; make them larger")
@@ -113,7 +89,6 @@ def _spooled(
     folder = destination.staging.url if is_local(destination.directory) else tempfile.gettempdir()
     with contextlib.ExitStack() as stack:
         with naming_errors(folder):
-            os.makedirs(folder, exist_ok=True)
             spool = stack.enter_context(tempfile.TemporaryFile(dir=folder))
         sizes = []
         for data, splits in pieces:

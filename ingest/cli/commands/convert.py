@@ -11,6 +11,7 @@ import click
 
 from ingest.cli import cluster, options
 from ingest.cli.progress import progress
+from ingest.cli.text import counted
 from ingest.convert import convert
 from ingest.convert.formats import FORMATS, WRITABLE
 from ingest.formats.floats import MODES
@@ -127,6 +128,6 @@ def command(sources: tuple[str, ...], destination: str, ray: str | None, **flags
     if files:
         checked = ", and checked them" * flags["check"]
         click.echo(
-            f"Wrote {rows:,} rows to {len(files):,} file{'s' * (len(files) > 1)}{checked}.",
+            f"Wrote {counted(rows, 'row')} to {counted(len(files), 'file')}{checked}.",
             err=True,
         )

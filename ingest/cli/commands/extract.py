@@ -14,10 +14,11 @@ from ingest.cli.extraction import feature_values, whole_records
 from ingest.cli.inputs import find_inputs
 from ingest.cli.progress import progress
 from ingest.cli.text import counted, printable
-from ingest.errors import AlreadyExistsError, InvalidArgumentError
+from ingest.convert.targets import refuse_existing
+from ingest.errors import InvalidArgumentError
 from ingest.storage.atomic import AtomicFile
 from ingest.storage.folders import Folder
-from ingest.storage.urls import StorageOptions, as_url, filesystem, is_local, naming_errors, redact
+from ingest.storage.urls import StorageOptions, as_url, redact
 
 # A save mostly waits, for the disk or the network.
 _SAVES_AT_ONCE = 8
@@ -73,7 +74,7 @@ def command(
     if contact_sheet and not sheet_format:
         raise click.UsageError("the name of a contact sheet ends in .png or .jpg")
     if contact_sheet and not overwrite:
-        _refuse_existing(sheet_url, storage_options)
+        refuse_existing(sheet_url, storage_options)
     folder = Folder(as_url(output or ""))
     if os.path.isfile(folder.url):
         raise InvalidArgumentError(f"{folder.url} is not a folder")
@@ -81,7 +82,7 @@ def command(
 
     def save(url: str, data: bytes) -> None:
         if not overwrite:
-            _refuse_existing(url, storage_options)
+            refuse_existing(url, storage_options)
         with AtomicFile(url, storage_options, sync=False) as file:
             file.write(data)
 
@@ -118,14 +119,3 @@ def command(
 
 def _tell(message: str) -> None:
     click.echo(printable(message), err=True)
-
-
-def _refuse_existing(url: str, options: StorageOptions) -> None:
-    with naming_errors(url, options):
-        if is_local(url):
-            exists = os.path.lexists(url)
-        else:
-            fs, path = filesystem(url, options)
-            exists = fs.exists(path)
-    if exists:
-        raise AlreadyExistsError(f"{redact(url)} exists; --overwrite replaces it")

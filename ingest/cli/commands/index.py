@@ -9,7 +9,7 @@ import click
 from ingest.cli import options
 from ingest.cli.inputs import InputFile, find_inputs
 from ingest.cli.progress import progress
-from ingest.cli.text import echo, echo_json, printable
+from ingest.cli.text import counted, echo, echo_json, printable
 from ingest.engine.context import usable_cores
 from ingest.engine.threads import Workers
 from ingest.formats.index_store import write_index
@@ -49,4 +49,4 @@ def command(
         echo_json({"records": sum(count for _, count in counts), "files": listed})
     else:
         for name, count in counts:
-            echo(f"{printable(name)}: indexed {count:,} record{'s' * (count != 1)}")
+            echo(f"{printable(name)}: indexed {counted(count, 'record')}")
