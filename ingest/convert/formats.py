@@ -138,9 +138,7 @@ def _in_folder(folder: Folder, options: Options) -> Inputs:
         raise NotFoundError(f"{redact(folder.url)} holds no {chosen} files")
     _require_one_set(kept, redact(folder.url))
     others = sorted(set(names) - set(kept))
-    notes = tuple(
-        f"left out files of other kinds: {it!r} ({len(others):,} in all)" for it in others[:1]
-    )
+    notes = (f"left out other files: {others[0]!r} ({len(others):,} in all)",) if others else ()
     return Inputs(chosen, list(map(folder.url_of, kept)), None, notes)
 
 
