@@ -70,11 +70,13 @@ def test_interleave_calls_its_function_only_as_often_as_a_take_needs(seed):
 
 
 @pytest.mark.parametrize("cycle", [1, 3])
-def test_tiny_files_around_a_damaged_and_a_compressed_one(tmp_path, cycle):
+def test_tiny_files_around_damaged_and_compressed_ones(tmp_path, cycle):
     lists = [[b"%d-%d" % (i, j) for j in range(i % 4)] for i in range(40)]
     names = [str(tmp_path / f"{i:02}") for i in range(40)]
     for index, (name, records) in enumerate(zip(names, lists, strict=True)):
-        with ingest.TFRecordWriter(name, "GZIP" if index == 27 else None) as writer:
+        with ingest.TFRecordWriter(
+            name, {8: "GZIP", 9: "GZIP", 10: "GZIP", 27: "ZLIB"}.get(index)
+        ) as writer:
             for record in records:
                 writer.write(record)
 

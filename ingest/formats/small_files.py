@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import zlib
 from collections.abc import Iterable
 from itertools import pairwise
 
@@ -11,9 +12,9 @@ import numpy as np
 
 from ingest.errors import OpError
 from ingest.formats.decoding import FileFormat
-from ingest.formats.framing import FRAMING_BYTES
+from ingest.formats.framing import FRAMING_BYTES, HEADER_BYTES, is_sound_header
 from ingest.formats.tfrecord import TFRecordFormat
-from ingest.storage.compression import PLAIN
+from ingest.storage.compression import GZIP, PLAIN
 from ingest.storage.files import ByteStream, StoredFile
 from ingest.storage.local import read_whole
 from ingest.storage.transfers import Transfers
@@ -39,15 +40,27 @@ def read_small_files(
     wanted: int,
     transfers: Transfers,
 ) -> list[Column]:
-    """The records of each of the first files that are small, plain and sound.
+    """The records of each of the first files that are small, sound, and plain or gzip.
 
     No path is asked for once there may be `wanted` records.
     Nothing is raised: the first other file is left to a reader of its own.
     """
-    if not isinstance(file_format, TFRecordFormat) or file_format.compression not in (None, PLAIN):
+    if not isinstance(file_format, TFRecordFormat):
         return []
-    names, contents = _load(paths, block_bytes, wanted * FRAMING_BYTES, transfers)
-    records = _decode(b"".join(contents), file_format, block_bytes) if names else None
+    names, contents, size = [], [], 0
+    with contextlib.suppress(OSError, ValueError, zlib.error):
+        for path in paths:
+            limit = min(block_bytes - size, _SMALL_BYTES)
+            stored = read_whole(path, limit, transfers.ledger)
+            content = stored and _content(stored, file_format.compression, limit)
+            if not content:
+                break
+            names.append(path)
+            contents.append(content)
+            size += len(content)
+            if size >= wanted * FRAMING_BYTES:
+                break
+    records = _decode(b"".join(contents), block_bytes) if names else None
     if records is None:
         return []
     table, bounds = records.table, np.cumsum([0, *map(len, contents)])
@@ -63,28 +76,22 @@ def read_small_files(
     return [records.slice(*pair) for pair in pairwise(splits[: used + 1].tolist())]
 
 
-def _load(
-    paths: Iterable[str], room: int, enough: int, transfers: Transfers
-) -> tuple[list[str], list[bytes]]:
-    names, contents, ledger = [], [], transfers.ledger
-    with contextlib.suppress(OSError, ValueError):
-        for path in paths:
-            content = read_whole(path, min(room, _SMALL_BYTES), ledger)
-            if not content:
-                break
-            names.append(path)
-            contents.append(content)
-            room, enough = room - len(content), enough - len(content)
-            if enough <= 0 or room < _SMALL_BYTES:
-                break
-    return names, contents
+def _content(stored: bytes, named: str | None, limit: int) -> bytes | None:
+    """A file's records, if it is plain or one whole gzip stream of at most `limit` bytes."""
+    if named in (None, PLAIN) and is_sound_header(stored[:HEADER_BYTES]):
+        return stored
+    if named not in (None, GZIP):
+        return None
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    content = inflater.decompress(stored, limit)
+    return content if inflater.eof and not inflater.unused_data else None
 
 
-def _decode(content: bytes, file_format: FileFormat, block_bytes: int) -> Spans | None:
+def _decode(content: bytes, block_bytes: int) -> Spans | None:
     """The records before any damage."""
     chunks: list[Spans] = []
     with contextlib.suppress(OpError):
-        decoder = file_format.open(_Joined(content), block_bytes, None)
-        while decoder.compression == PLAIN and isinstance(chunk := decoder.read(), Spans):
+        decoder = TFRecordFormat(PLAIN).open(_Joined(content), block_bytes, None)
+        while isinstance(chunk := decoder.read(), Spans):
             chunks.append(chunk)
     return chunks[0].join(chunks) if chunks else None
