@@ -15,6 +15,8 @@ CONSUMER = "your code"
 class _Clock(threading.local):
     # How long the innermost timed call on this thread has spent waiting for others.
     waited = 0.0
+    # How long this thread has been blocked on others in all.
+    blocked = 0.0
 
 
 _clock = _Clock()
@@ -26,7 +28,14 @@ def waiting(function: Callable[..., Result], *arguments: Any) -> Result:
     try:
         return function(*arguments)
     finally:
-        _clock.waited += time.perf_counter() - start
+        elapsed = time.perf_counter() - start
+        _clock.waited += elapsed
+        _clock.blocked += elapsed
+
+
+def blocked_seconds() -> float:
+    """How long this thread has spent in `waiting`."""
+    return _clock.blocked
 
 
 class Meter:

@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 from ingest.engine.context import Action, Context, Settings
 from ingest.engine.cursor import Cursor, Position, advanced
 from ingest.engine.node import UNLIMITED, Node, Reader
-from ingest.engine.statistics import waiting
+from ingest.engine.statistics import blocked_seconds, waiting
 from ingest.engine.threads import Workers, result_of
 from ingest.values.columns import Column
 
 CHUNK_SECONDS = 0.005
 # Built-in work that is quicker than this is not worth a thread, or the memory of a queue.
 _HANDOVER_SECONDS = 0.0003
+# Nor is it while the consumer waits for the input for this share of the work's time.
+_SPARE_SHARE, _RECENT = 0.1, 0.9
 
 
 class Pace:
@@ -84,13 +86,17 @@ class Transform(Reader):
         self._queued_rows = 0
         # Built-in work starts on the consumer's thread, so that a small input starts no other.
         self._window = threads if user_code else 1
+        # Recent seconds of waiting for the input, less a share of those of work.
+        self._spare_seconds = 0.0
         self._error: Exception | None = None
 
     def read(self, demand: int) -> Column | None:
         if self._error is not None:
             self._position = advanced(self._position, 1)
             raise self._take_error()
+        blocked = blocked_seconds()
         self._queue_tasks(max(demand, self._threads) if self._user_code else demand)
+        self._spare_seconds += blocked_seconds() - blocked
         if not self._tasks:
             self._context.on_delivery(*self._ahead.scope.take_held())
             self._error = self._source.take_error()
@@ -123,8 +129,6 @@ class Transform(Reader):
                 task.future = self._workers.submit(self._timed, chunk)
             self._tasks.append(task)
             self._queued_rows += len(chunk)
-        if self._threads > 1:
-            self._window = min(self._window + 1, 2 * self._threads)
 
     def _timed(self, chunk: Column) -> tuple[Outcome, float]:
         start = time.perf_counter()
@@ -151,9 +155,17 @@ class Transform(Reader):
             )
         if self._user_code:
             self._pace.record(consumed, outcome.output.nbytes, seconds)
-        elif seconds < _HANDOVER_SECONDS:
-            self._window = 1
+        self._resize_window(seconds)
         return outcome.output
+
+    def _resize_window(self, seconds: float) -> None:
+        """Built-in work keeps no more threads busy than it needs: they would slow the others."""
+        self._spare_seconds = _RECENT * self._spare_seconds - _SPARE_SHARE * seconds
+        is_light = seconds < _HANDOVER_SECONDS or self._spare_seconds > 0
+        if self._threads == 1 or (is_light and not self._user_code):
+            self._window = 1
+        else:
+            self._window = min(self._window + 1, 2 * self._threads)
 
     def state(self) -> Any:
         return self._position

@@ -22,7 +22,7 @@ _BLOCKS_AHEAD = 3
 # Reading is light beside what follows it if the records are small and come this quickly.
 _SMALL_RECORD_BYTES, _LIGHT_BYTES_A_SECOND, _GRACE_SECONDS = 4096, 5e8, 0.02
 _FEW_CORES = 4
-_WAS_LIGHT = "the last file was light reading"
+_WAS_PLAIN = "the last file was not compressed"
 
 
 class FileReader(ReadAhead):
@@ -45,7 +45,8 @@ class FileReader(ReadAhead):
         super().__init__(node, context, state, has_room, UNLIMITED)
 
     def start(self) -> None:
-        if not self._context.shared.get(_WAS_LIGHT):
+        """Only inflating gains from a head start. Plain blocks would just go cold."""
+        if not self._context.shared.get(_WAS_PLAIN):
             super().start()
 
     def read(self, demand: int) -> Column | None:
@@ -63,9 +64,10 @@ class FileReader(ReadAhead):
         if decoder is None or (size is not None and size <= WORTH_A_THREAD_BYTES):
             return False
         context, offset = self._context, decoder.blocks.offset
-        is_light = context.shared[_WAS_LIGHT] = (
-            context.settings.cores <= min(context.workers, _FEW_CORES)
-            and decoder.compression == PLAIN
+        is_plain = context.shared[_WAS_PLAIN] = decoder.compression == PLAIN
+        is_light = (
+            is_plain
+            and context.settings.cores <= min(context.workers, _FEW_CORES)
             and is_local(self._file.url)
             and offset < _SMALL_RECORD_BYTES * decoder.record
             and self._seconds < _GRACE_SECONDS + offset / _LIGHT_BYTES_A_SECOND
