@@ -99,6 +99,15 @@ def test_to_dense():
         ingest.to_dense(ingest.SparseTensor([[2]], [1], [2]))
 
 
+@pytest.mark.parametrize(
+    ("places", "size", "dense"), [([0, 1], 2, [5, 6]), ([1, 0], 2, [6, 5]), ([0, 1], 3, [5, 6, 0])]
+)
+def test_a_sparse_vector_becomes_a_new_array(places, size, dense):
+    sparse = ingest.SparseTensor(places, [5, 6], [size])
+    assert ingest.to_dense(sparse).tolist() == dense
+    assert not np.shares_memory(ingest.to_dense(sparse), sparse.values)
+
+
 @pytest.mark.parametrize("size", [0, 10, 3_000_000])
 def test_read_file_takes_paths_and_urls(tmp_path, size):
     content = b"\x1f\x8b"[:size] + np.random.default_rng(0).bytes(size)

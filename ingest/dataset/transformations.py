@@ -45,8 +45,9 @@ class Transformations(DatasetBase):
     ) -> Dataset:
         """`map_func` of each element, in order. A plain tuple arrives as separate arguments.
 
-        `num_parallel_calls` runs it on that many threads, or on one for each usable core with
-        AUTOTUNE. For a function that holds the GIL, `executor="process"` starts worker processes
+        `num_parallel_calls` runs it on that many threads. AUTOTUNE uses one for each usable core,
+        or none while a call takes under 0.1 ms, since threads would slow that down.
+        For a function that holds the GIL, `executor="process"` starts worker processes
         instead (by default, one for each core), and sends each a copy of the function.
         """
         calls = check_count("num_parallel_calls", num_parallel_calls, also=(None, AUTOTUNE))

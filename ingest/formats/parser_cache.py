@@ -10,24 +10,22 @@ import numpy as np
 from ingest.formats.example import Parser
 
 Kind = TypeVar("Kind", bound=Parser)
-_MOST_NAME_SETS, _MOST_VARIANTS = 256, 16
+_MOST_PARSERS = 128
+# For each kind, the newest first. A search beats a hash: unequal features soon differ.
 _parsers: dict[Any, tuple[tuple[Any, Any], ...]] = {}
 
 
 def parser_for(kind: Callable[..., Kind], *features: Any) -> Kind:
     """`kind(*features)`, or the parser that equal features gave before."""
-    key = (kind, *features[-1]) if isinstance(features[-1], dict) else kind
-    variants = _parsers.get(key, ())
-    for known, parser in variants:
+    entries = _parsers.get(kind, ())
+    for known, parser in entries:
         try:
             if known == features:
                 return parser  # type: ignore[no-any-return]
         except (TypeError, ValueError):  # there is an array where a list was
             continue
     parser = kind(*features)
-    if len(_parsers) >= _MOST_NAME_SETS:
-        _parsers.clear()
-    _parsers[key] = ((_snapshot(features), parser), *variants[: _MOST_VARIANTS - 1])
+    _parsers[kind] = ((_snapshot(features), parser), *entries[: _MOST_PARSERS - 1])
     return parser
 
 

@@ -15,6 +15,7 @@ from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
 from ingest.ops.parse import ParseInMap
 from ingest.ops.parse_functions import recognise
+from ingest.ops.tuning import TunedMap
 from ingest.ops.visiting import Visit
 from ingest.values.columns import Column, Objects, Struct
 from ingest.values.elements import IMMUTABLE, copy_element, next_state, to_element
@@ -88,8 +89,9 @@ class Map(Unary):
             return ProcessTransform(
                 self.input, context, state, work, cores if calls == AUTOTUNE else calls
             )
-        threads = max(cores, 2) if calls == AUTOTUNE else calls
-        return Transform(self.input, context, state, work, threads=threads, user_code=True)
+        if calls == AUTOTUNE:
+            return TunedMap(self.input, context, state, work)
+        return Transform(self.input, context, state, work, threads=calls, user_code=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

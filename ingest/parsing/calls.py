@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from ingest.ops.visiting import Visit, current
 from ingest.values.spans import Spans
 
 _AHEAD_BYTES = 8 << 20
+# A function that makes other features on each call would parse a chunk once for each of its rows.
+_MOST_PARSERS_AHEAD = 8
 
 
 def is_one_record(serialized: Any) -> bool:
@@ -42,7 +45,8 @@ def run_parser(parser: Parser, serialized: Any, names: Any = None) -> Any:
     raise failure if is_scalar else InvalidArgumentError(f"record {len(parsed)}: {failure}")
 
 
-class _Ahead(NamedTuple):
+@dataclass(slots=True)
+class _Ahead:
     """The results, not yet handed out, for rows up to `stop`, and the error of that row."""
 
     results: dict[int, Any]
@@ -58,10 +62,12 @@ def _parse_ahead(visit: Visit, parser: Parser, serialized: Any) -> Any:
     column, row = place
     ahead = visit.notes.get((parser, column))
     if ahead is None or row >= ahead.stop + (ahead.error is not None):
-        stop = min(len(column), row + 1 + _AHEAD_BYTES // parser.row_bytes)
+        is_kept = ahead is not None or len(visit.notes) < _MOST_PARSERS_AHEAD
+        stop = min(len(column), row + 1 + (_AHEAD_BYTES // parser.row_bytes if is_kept else 0))
         parsed, used, error = parse_chunk(parser, column.slice(row, stop))
         ahead = _Ahead(dict(enumerate(parsed.rows(), row)), row + used, error)
-        visit.notes[parser, column] = ahead
+        if is_kept:
+            visit.notes[parser, column] = ahead
     if ahead.error is not None and row == ahead.stop:
         raise ahead.error
     return ahead.results.pop(row, None)

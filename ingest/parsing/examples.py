@@ -28,7 +28,8 @@ def parse_single_example(
     """The `features` of one serialized Example."""
     if type(serialized) is not bytes:
         _require_scalar(serialized, "parse_example")
-    return parse_example(serialized, features, example_names)
+    results: Results = run_parser(parser_for(ExampleParser, features), serialized, example_names)
+    return results
 
 
 def parse_sequence_example(
@@ -55,7 +56,8 @@ def parse_single_sequence_example(
     name: str | None = None,
 ) -> tuple[Results, Results]:
     """The context and the feature lists of one serialized SequenceExample."""
-    _require_scalar(serialized, "parse_sequence_example")
+    if type(serialized) is not bytes:
+        _require_scalar(serialized, "parse_sequence_example")
     return parse_sequence_example(serialized, context_features, sequence_features, example_name)[:2]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -38,6 +39,8 @@ LAYOUTS = {
 
 def one_string(value: Any, name: str) -> bytes:
     """`value` as bytes, if it is one string."""
+    if type(value) is bytes:
+        return value
     value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
     if not isinstance(value, (bytes, bytearray, memoryview)):
         raise InvalidArgumentError(f"{name} must be bytes, not {type(value).__name__}")
@@ -55,13 +58,12 @@ def decode_raw(
     dtype = as_dtype(out_type)
     if dtype == STRING:
         raise InvalidArgumentError("out_type must be a numeric dtype")
-    shape: tuple[int, ...] = ()
-    strings = [input_bytes]
-    if type(input_bytes) is not bytes:
-        array = to_array(input_bytes)
-        if array.size and array.dtype != STRING:
-            raise InvalidArgumentError(f"input_bytes must be bytes, not {array.dtype}")
-        shape, strings = array.shape, array.ravel().tolist()
+    if type(input_bytes) is bytes and fixed_length is None:
+        return _numbers(input_bytes, len(input_bytes), dtype, little_endian)
+    array = to_array(input_bytes)
+    if array.size and array.dtype != STRING:
+        raise InvalidArgumentError(f"input_bytes must be bytes, not {array.dtype}")
+    strings = array.ravel().tolist()
     if fixed_length is not None:
         size = check_count("fixed_length", fixed_length)
         strings = [string[:size].ljust(size, b"\0") for string in strings]
@@ -71,11 +73,30 @@ def decode_raw(
             raise InvalidArgumentError(
                 f"the strings have lengths {size} and {others[-1]}; fixed_length pads them"
             )
+    values = _numbers(b"".join(strings), size, dtype, little_endian)
+    return values.reshape(*array.shape, size // dtype.itemsize)
+
+
+def _numbers(data: bytes, size: int, dtype: np.dtype[Any], little_endian: bool) -> Array:
+    """A new vector of the numbers in `data`, which is made of strings of `size` bytes."""
     if size % dtype.itemsize:
         raise InvalidArgumentError(f"{size} bytes are not a whole number of {dtype} values")
-    stored = dtype.newbyteorder("<" if little_endian else ">")
-    values = np.frombuffer(b"".join(strings), stored).astype(dtype)
-    return values.reshape(*shape, size // dtype.itemsize)
+    return np.frombuffer(data, _stored(dtype, bool(little_endian))).astype(dtype)
+
+
+@functools.lru_cache(64)
+def _stored(dtype: np.dtype[Any], little_endian: bool) -> np.dtype[Any]:
+    return dtype.newbyteorder("<" if little_endian else ">")
+
+
+@functools.cache
+def _protobuf() -> tuple[Any, type[Exception]]:
+    """The message and its error. An import in each call would take longer than the parsing."""
+    from google.protobuf.message import DecodeError
+
+    from ingest.formats.protos.tensor_pb2 import Tensor
+
+    return Tensor, DecodeError
 
 
 def _layout(dtype: np.dtype[Any]) -> tuple[int, str, str]:
@@ -86,11 +107,9 @@ def _layout(dtype: np.dtype[Any]) -> tuple[int, str, str]:
 
 def serialize_tensor(tensor: Any, name: str | None = None) -> bytes:
     """An array with its shape and dtype, in TensorFlow's encoding."""
-    from ingest.formats.protos.tensor_pb2 import Tensor
-
     array = to_array(tensor)
     _require_fit(array.shape, array.dtype)
-    message = Tensor(dtype=_layout(array.dtype.newbyteorder("="))[0])
+    message = _protobuf()[0](dtype=_layout(array.dtype.newbyteorder("="))[0])
     message.shape.SetInParent()
     for size in array.shape:
         message.shape.axis.add(size=size)
@@ -104,21 +123,19 @@ def serialize_tensor(tensor: Any, name: str | None = None) -> bytes:
 
 def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Any:
     """The array that `serialize_tensor` encoded, which must have the dtype `out_type`."""
-    from google.protobuf.message import DecodeError
-
-    from ingest.formats.protos.tensor_pb2 import Tensor
-
+    message_type, decode_error = _protobuf()
     dtype = as_dtype(out_type)
     try:
-        message = Tensor.FromString(one_string(serialized, "serialized"))
-    except DecodeError:
+        message = message_type.FromString(one_string(serialized, "serialized"))
+    except decode_error:
         raise InvalidArgumentError("the bytes are not a serialized tensor") from None
     if message.dtype != _layout(dtype)[0]:
         names = {layout[0]: dtype_name(known) for known, layout in LAYOUTS.items()}
         found = names.get(message.dtype, f"the dtype numbered {message.dtype}")
         raise InvalidArgumentError(f"expected a tensor of {dtype_name(dtype)}, but found {found}")
-    shape = tuple(axis.size for axis in message.shape.axis)
-    if message.shape.unknown_rank or min(shape, default=0) < 0:
+    stated = message.shape
+    shape = tuple([axis.size for axis in stated.axis[:]])  # a slice is quicker to go through
+    if stated.unknown_rank or (shape and min(shape) < 0):
         raise InvalidArgumentError("the serialized tensor has no definite shape")
     _require_fit(shape, dtype)
     try:
@@ -136,7 +153,7 @@ def _values(message: Any, dtype: np.dtype[Any], count: int) -> Array:
     if content := message.content:
         if dtype == STRING:
             raise ValueError("its strings are not in the list of strings")
-        return np.frombuffer(content, dtype.newbyteorder("<")).astype(dtype)
+        return np.frombuffer(content, _stored(dtype, True)).astype(dtype)
     _, field, listed_dtype = LAYOUTS[dtype]
     items = list(getattr(message, field))
     listed = object_array(items) if dtype == STRING else np.array(items, listed_dtype).view(dtype)
@@ -157,6 +174,8 @@ def to_dense(
     """A SparseTensor as an array. With `validate_indices`, an index may not come twice."""
     if not isinstance(sp_input, SparseTensor):
         raise TypeError(f"to_dense takes a SparseTensor, not {type(sp_input).__name__}")
+    if _is_full_vector(sp_input):
+        return sp_input.values.copy()
     dense = sp_input.to_dense(default_value)
     if validate_indices and len(sp_input.indices) > 1:
         places = np.sort(
@@ -166,3 +185,13 @@ def to_dense(
             index = list(map(int, np.unravel_index(repeated[0], dense.shape)))
             raise InvalidArgumentError(f"the sparse index {index} comes more than once")
     return dense
+
+
+def _is_full_vector(sparse: SparseTensor) -> bool:
+    """Whether it lists every place in order, as the VarLenFeature of one record does."""
+    shape = sparse.values.shape
+    return (
+        len(shape) == 1
+        and sparse.shape == shape
+        and sparse.indices.tobytes() == np.arange(shape[0], dtype=np.int64).tobytes()
+    )

@@ -47,6 +47,8 @@ def to_array(value: Any, *, wide: bool = False) -> Array:
     Python numbers become int32 (int64 if one needs it) and float32, and so do listed NumPy
     integers. If `wide`, Python numbers become 64-bit and NumPy's keep their dtype.
     """
+    if type(value) is np.ndarray and value.dtype.kind not in "OSUT":
+        return value
     _refuse_masked(value)
     if not isinstance(value, (bytes, str)) and hasattr(value, "__array__"):
         array = np.asarray(value)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,9 @@ def to_element(result: Any, source: Any = None) -> Any:
     """
     kind = type(result)
     if kind is tuple or kind is list:  # at the top, TensorFlow takes a list for a tuple
-        return tuple(_convert_each(result, source))
+        return tuple(
+            [item if type(item) in IMMUTABLE else _convert(item, source) for item in result]
+        )
     return result if kind in IMMUTABLE else _convert(result, source)
 
 
@@ -40,18 +41,19 @@ def next_state(result: Any, state: Any, source: Any) -> Any:
     return to_element(result, source)
 
 
-def _convert_each(values: Iterable[Any], source: Any) -> list[Any]:
-    return [value if type(value) in IMMUTABLE else _convert(value, source) for value in values]
-
-
 def _convert(value: Any, source: Any) -> Any:
     kind = type(value)
     if kind is np.ndarray and value.dtype.kind not in "OSUT":
         return value.copy() if value.ndim else value[()]
-    if kind is dict and IMMUTABLE.issuperset(map(type, value.values())):
-        return value.copy()
-    if isinstance(value, (tuple, dict)):
-        return rebuild(value, _convert_each(children(value), source))
+    if isinstance(value, dict):
+        converted = value.copy() if kind is dict else dict(value.items())
+        if not IMMUTABLE.issuperset(map(type, value.values())):
+            for key, item in value.items():
+                if type(item) not in IMMUTABLE:
+                    converted[key] = _convert(item, source)
+        return converted
+    if isinstance(value, tuple):
+        return rebuild(value, to_element(tuple(value), source))
     if kind is float:
         return np.float64(value)
     if kind is bool:

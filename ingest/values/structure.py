@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
+from operator import countOf
 from typing import Any
 
 from ingest.errors import InvalidArgumentError
@@ -26,9 +27,14 @@ def rebuild(like: Any, items: Iterable[Any]) -> Any:
 
 def rebuild_rows(like: Any, columns: Sequence[Sequence[Any]]) -> list[Any]:
     """One container like `like` for each position in the equally long `columns`."""
-    rows = zip(*columns, strict=True)
     if isinstance(like, dict):
-        return list(map(dict, map(zip, repeat(tuple(like)), rows)))
+        # A copy has its keys in place, so filling it is quicker than building a dict.
+        dicts = list(map(dict.copy, repeat(dict.fromkeys(like), len(columns[0]))))
+        for key, column in zip(like, columns, strict=True):
+            for row, value in zip(dicts, column, strict=True):
+                row[key] = value
+        return dicts
+    rows = zip(*columns, strict=True)
     return list(map(like._make, rows)) if hasattr(like, "_fields") else list(rows)
 
 
@@ -48,8 +54,10 @@ def transpose(containers: Sequence[Any]) -> list[Sequence[Any]]:
     first = containers[0]
     is_dict = isinstance(first, dict)
     # Containers are nearly always alike, which shows without a Python call for each.
-    layouts = map(tuple if is_dict else len, containers)
-    if len(set(map(type, containers))) > 1 or len(set(layouts)) > 1:
+    layout: Callable[[Any], Any] = list if is_dict else len
+    if countOf(map(type, containers), type(first)) < len(containers) or countOf(
+        map(layout, containers), layout(first)
+    ) < len(containers):
         for other in containers:
             if not same_container(first, other):
                 raise InvalidArgumentError(

@@ -1,5 +1,7 @@
 """Parsing in a pipeline: `parse`, and the parsing functions inside `map`."""
 
+import itertools
+
 import numpy as np
 import pytest
 from contract import check_contract, stream
@@ -17,7 +19,10 @@ from ingest import (
     TFRecordDataset,
     VarLenFeature,
 )
+from ingest.formats.example import ExampleParser
 from ingest.ops import inference
+from ingest.ops.functions import map_chunk
+from ingest.values.spans import Spans
 
 NUMBER = {"n": FixedLenFeature([], "int64")}
 EVERY_KIND = {
@@ -128,6 +133,24 @@ def test_a_function_may_parse_anything_any_number_of_times(tmp_path):
         return sum(inner) + ingest.parse_example(serialized, NUMBER)["n"]
 
     assert plain(records.take(7).map(nested)) == [3, 4, 5, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize("variants", [1, 3, 1000])
+def test_records_are_parsed_together_and_changing_features_stay_linear(monkeypatch, variants):
+    counts, parse = [], ExampleParser.parse
+    monkeypatch.setattr(
+        ExampleParser, "parse", lambda self, part: counts.append(len(part)) or parse(self, part)
+    )
+    calls = itertools.count()
+
+    def decode(serialized):
+        features = {**NUMBER, "absent": FixedLenFeature([], "int64", next(calls) % variants)}
+        return ingest.parse_single_example(serialized, features)
+
+    outcome = map_chunk(decode, Spans.of_bytes([example(n=[n]) for n in range(200)]))
+    assert outcome.output.rows() == [{"n": n, "absent": n % variants} for n in range(200)]
+    assert len(counts) == min(variants, 200)
+    assert sum(counts) < 10 * 200
 
 
 @pytest.fixture
