@@ -11,6 +11,7 @@ import pytest
 from pages import PAGES, blocks, commands_in, frameworks_in, program
 from support import FIXTURES, ROOT, python
 
+import ingest
 from ingest.cli import main
 
 TEXTS = {page.resolve(): page.read_text("utf-8") for page in PAGES}
@@ -94,3 +95,7 @@ def test_links_lead_to_files_and_headings(page):
 def test_the_readme_lists_every_page():
     readme = TEXTS[ROOT / "README.md"]
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_changelog_has_this_version():
+    assert f"## {ingest.__version__}\n" in TEXTS[ROOT / "CHANGELOG.md"]
