@@ -1,5 +1,7 @@
 """Small inner and repeated datasets are read many at a time, which must never show."""
 
+import codecs
+import gzip
 import itertools
 import random
 
@@ -88,6 +90,25 @@ def test_tiny_files_around_damaged_and_compressed_ones(tmp_path, cycle):
     with pytest.raises(ingest.DataLossError, match=r"15.*record 2"):
         list(build())
     assert sum(isinstance(item, bytes) for (item,) in stream(iter(build()))) == 59
+
+
+def test_tiny_text_files_of_every_kind(tmp_path):
+    kinds = [
+        (b"a\nb\n", [b"a", b"b"]),
+        (b"c\r\n\nd", [b"c", b"", b"d"]),
+        (b"\n", [b""]),
+        (b"e", [b"e"]),
+        (b"f\rg\r", [b"f", b"g"]),
+        (b"h\n\r", [b"h"]),
+        (codecs.BOM_UTF8 + b"i\n", [b"i"]),
+        (gzip.compress(b"j\n"), [b"j"]),
+        (b"", []),
+    ]
+    files = random.Random(0).choices(kinds, [9, 4, 4, 9, 1, 1, 1, 1, 1], k=60) + kinds
+    for index, (content, _) in enumerate(files):
+        (tmp_path / f"{index:02}").write_bytes(content)
+    expected = [line for _, lines in files for line in lines]
+    check_contract(lambda: ingest.TextLineDataset(tmp_path / "*"), expected, resumable=False)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
-"""Decoding many small local TFRecord files as one, which spares the cost of a reader for each."""
+"""Decoding many small local files of records or lines as one, which spares a reader for each."""
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import io
 import zlib
@@ -10,15 +11,19 @@ from itertools import pairwise
 
 import numpy as np
 
+from ingest import kernels
 from ingest.errors import OpError
 from ingest.formats.decoding import FileFormat
 from ingest.formats.framing import FRAMING_BYTES, HEADER_BYTES, is_sound_header
+from ingest.formats.lines import LineFormat, wide_encoding
 from ingest.formats.tfrecord import TFRecordFormat
-from ingest.storage.compression import GZIP, PLAIN
+from ingest.storage.compression import GZIP, PLAIN, ZLIB, compression_of
 from ingest.storage.files import ByteStream, StoredFile
 from ingest.storage.local import read_whole
 from ingest.storage.transfers import Transfers
 from ingest.values.columns import Column
+from ingest.values.composite import splits_of
+from ingest.values.dtypes import Array
 from ingest.values.spans import FILE, LENGTH, OFFSET, RECORD, Spans, file_number
 
 _SMALL_BYTES = 1 << 16
@@ -40,27 +45,61 @@ def read_small_files(
     wanted: int,
     transfers: Transfers,
 ) -> list[Column]:
-    """The records of each of the first files that are small, sound, and plain or gzip.
+    """The elements of each of the first files that are small and sound, and need no special care.
 
-    No path is asked for once there may be `wanted` records.
+    No path is asked for once there may be `wanted` elements.
     Nothing is raised: the first other file is left to a reader of its own.
     """
-    if not isinstance(file_format, TFRecordFormat):
+    if isinstance(file_format, TFRecordFormat):
+        content_of, least_bytes = _records_in, FRAMING_BYTES
+    elif isinstance(file_format, LineFormat) and file_format.encoding is None:
+        content_of, least_bytes = _lines_in, 1
+    else:
         return []
     names, contents, size = [], [], 0
     with contextlib.suppress(OSError, ValueError, zlib.error):
         for path in paths:
             limit = min(block_bytes - size, _SMALL_BYTES)
             stored = read_whole(path, limit, transfers.ledger)
-            content = stored and _content(stored, file_format.compression, limit)
+            content = stored and content_of(stored, file_format.compression, limit)
             if not content:
                 break
             names.append(path)
             contents.append(content)
             size += len(content)
-            if size >= wanted * FRAMING_BYTES:
+            if size >= wanted * least_bytes:
                 break
-    records = _decode(b"".join(contents), block_bytes) if names else None
+    if not names:
+        return []
+    if isinstance(file_format, LineFormat):
+        return _split_lines(contents)
+    return _split_records(names, contents, block_bytes)
+
+
+def _lines_in(stored: bytes, named: str | None, limit: int) -> bytes | None:
+    """A file's lines, each with its LF, unless its encoding or its line ends need judging."""
+    is_plain = named in (None, PLAIN) and compression_of(stored) in (PLAIN, ZLIB)
+    if not is_plain or stored.startswith(codecs.BOM_UTF8) or wide_encoding(stored[:256]):
+        return None
+    if stored.endswith(b"\n"):
+        return stored
+    return None if b"\r" in stored else stored + b"\n"
+
+
+def _split_lines(contents: list[bytes]) -> list[Column]:
+    splits = splits_of([content.count(b"\n") for content in contents])
+    data = np.frombuffer(bytearray().join(contents), np.uint8)
+    table = np.empty((splits[-1], 2), np.int64)
+    kernels.lines.split(data, ord("\n"), table)
+    return _cut(Spans.within(data, table), splits)
+
+
+def _cut(rows: Column, splits: Array) -> list[Column]:
+    return [rows.slice(*pair) for pair in pairwise(splits.tolist())]
+
+
+def _split_records(names: list[str], contents: list[bytes], block_bytes: int) -> list[Column]:
+    records = _decode(b"".join(contents), block_bytes)
     if records is None:
         return []
     table, bounds = records.table, np.cumsum([0, *map(len, contents)])
@@ -73,10 +112,10 @@ def read_small_files(
     table[:, FILE] = np.repeat([file_number(name) for name in names[:used]], counts)
     table[:, RECORD] -= np.repeat(splits[:used], counts)
     table[:, OFFSET] -= np.repeat(bounds[:used], counts)
-    return [records.slice(*pair) for pair in pairwise(splits[: used + 1].tolist())]
+    return _cut(records, splits[: used + 1])
 
 
-def _content(stored: bytes, named: str | None, limit: int) -> bytes | None:
+def _records_in(stored: bytes, named: str | None, limit: int) -> bytes | None:
     """A file's records, if it is plain or one whole gzip stream of at most `limit` bytes."""
     if named in (None, PLAIN) and is_sound_header(stored[:HEADER_BYTES]):
         return stored
