@@ -24,6 +24,16 @@ HIDDEN = {"role": "hidden"}
 Learn: TypeAlias = Callable[["Node"], Any]
 
 
+def is_unlimited(demand: int) -> bool:
+    """Operators subtract what they hold from a demand, so UNLIMITED arrives a little smaller."""
+    return demand > UNLIMITED // 2
+
+
+def expanding_demand(demand: int) -> int:
+    """The demand on an input of which one element may meet any demand that has a limit."""
+    return UNLIMITED if is_unlimited(demand) else 1
+
+
 class Reader(ABC):
     """One traversal of a node. Only a Cursor calls it."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor, advanced
-from ingest.engine.node import UNLIMITED, Learn, Node, Reader
+from ingest.engine.node import UNLIMITED, Learn, Node, Reader, is_unlimited
 from ingest.errors import InvalidArgumentError
 from ingest.values.columns import Column, Dense, Objects, Struct, concat
 from ingest.values.dtypes import Array
@@ -115,7 +115,7 @@ class _MixReader(Reader):
             self._selectors = selectors
         head = self._selectors.slice(0, min(len(self._selectors), self._reach, demand))
         picks = self._node.route(head, self._live)
-        count = self._servable(picks, is_limited=demand <= UNLIMITED // 2)
+        count = self._servable(picks, is_limited=not is_unlimited(demand))
         self._reach = 2 * count + 8
         used = max(count, 1)
         self._selectors = self._selectors.slice(used, len(self._selectors))

@@ -9,11 +9,10 @@ from typing import Any
 
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
-from ingest.engine.node import Learn, Reader, Unary
+from ingest.engine.node import Learn, Reader, Unary, expanding_demand
 from ingest.engine.traversal import Traversal
 from ingest.ops.inner import InnerPlans, concat_filled, inner_context, plans_from
 from ingest.ops.lookahead import Lookahead, possible_names
-from ingest.ops.unbatching import expanding_demand
 from ingest.values.columns import Column
 
 

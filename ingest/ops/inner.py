@@ -107,6 +107,10 @@ class InnerPlans:
         """The plan for the next element, which is in this one-row column."""
         if not self._made:
             return next(self._make(element))
-        if isinstance(self._made[0], Exception):
-            raise self._made.popleft()  # type: ignore[misc]
-        return self._made.popleft()  # type: ignore[return-value]
+        made = self._made.popleft()
+        if isinstance(made, Node):
+            return made
+        try:
+            raise made
+        finally:
+            del made  # a cycle through the traceback would keep a dropped iterator open

@@ -12,7 +12,7 @@ import numpy as np
 
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor, Position
-from ingest.engine.node import UNLIMITED, Learn, Node, Reader, Unary
+from ingest.engine.node import UNLIMITED, Learn, Node, Reader, Unary, expanding_demand, is_unlimited
 from ingest.engine.transform import CHUNK_SECONDS, Pace
 from ingest.engine.traversal import Traversal
 from ingest.ops.inner import InnerPlans, concat_filled, inner_context, plans_from
@@ -22,6 +22,7 @@ from ingest.storage.transfers import Transfers
 from ingest.values.columns import Column, Objects, concat
 
 DEFAULT_CYCLE_LENGTH = 16
+# Under a limited demand, counting the rows of more slots than this costs more than it saves.
 _WIDEST_COUNTED = 128
 # A look at the first elements starts nothing early.
 _BYTES_BEFORE_EARLY_START = 1 << 19
@@ -103,6 +104,7 @@ class _CycleReader(Reader):
         self._pace = Pace(context.settings, rows=node.block_length)
 
     def _open_slot(self, element: Column, position: Position | None = None) -> _Slot:
+        """The slot for the next input element, or one that was saved at `position`."""
         make = self._plans.plan_for if position is None else self._node.inner_plan
         inner = _Inner(make, element.shared())
         return _Slot(element, Cursor(inner, self._context, position))
@@ -152,7 +154,7 @@ class _CycleReader(Reader):
 
     def _sure_demand(self, demand: int) -> int:
         """How many rows may come from plans that are not open yet, with no call wasted."""
-        if demand > UNLIMITED // 2 or not isinstance(self._node, Interleave):
+        if is_unlimited(demand) or not isinstance(self._node, Interleave):
             return UNLIMITED
         if self._node.cycle_length > _WIDEST_COUNTED:
             return 0
@@ -209,7 +211,7 @@ class _CycleReader(Reader):
         size = chunk.nbytes
         self._pace.record(rows, size, time.perf_counter() - start)
         self._delivered += size
-        if demand > UNLIMITED // 2 and self._delivered > _BYTES_BEFORE_EARLY_START:
+        if is_unlimited(demand) and self._delivered > _BYTES_BEFORE_EARLY_START:
             self._start_next_early()
         return chunk
 
@@ -265,14 +267,13 @@ class _CycleReader(Reader):
 
     def _share(self, demand: int) -> int:
         """How much of `demand` every slot is sure to be asked for."""
-        if demand > UNLIMITED // 2:
+        if is_unlimited(demand):
             return UNLIMITED
         block = self._node.block_length
         return max(1, demand // (block * self._node.cycle_length) * block)
 
     def _fill_source(self, demand: int) -> int:
-        # One inner dataset may meet any demand that has a limit.
-        return self._source.fill(1, UNLIMITED if demand > UNLIMITED // 2 else 1)
+        return self._source.fill(1, expanding_demand(demand))
 
     def state(self) -> Any:
         slots = [slot and (slot.element, slot.cursor.position()) for slot in self._slots]

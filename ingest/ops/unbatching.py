@@ -10,7 +10,7 @@ import numpy as np
 
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
-from ingest.engine.node import INFINITE, UNKNOWN, UNLIMITED, Learn, Node, Reader, Unary
+from ingest.engine.node import INFINITE, UNKNOWN, Learn, Node, Reader, Unary, expanding_demand
 from ingest.engine.probing import known_spec
 from ingest.engine.stepping import Step, Stepped
 from ingest.engine.transform import Outcome, Transform
@@ -20,11 +20,6 @@ from ingest.values.columns import Column, Dense, Lists, Objects, Struct, concat,
 from ingest.values.padding import leaf_columns
 from ingest.values.specs import NoneTensorSpec
 from ingest.values.structure import flatten, map_structure
-
-
-def expanding_demand(demand: int) -> int:
-    """The demand on an input of which one element may meet any demand that has a limit."""
-    return UNLIMITED if demand > UNLIMITED // 2 else 1
 
 
 def _batch_size(specs: Any) -> int | None:

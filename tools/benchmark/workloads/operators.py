@@ -154,6 +154,12 @@ def flat_map_with_repeat(library: Library) -> Any:
 
 
 @workload(2)
+def interleave_slices(library: Library) -> Any:
+    rows = library.Dataset.from_tensor_slices(table(15_000, 16)[0])
+    return rows.interleave(library.Dataset.from_tensor_slices, 16).batch(1024)
+
+
+@workload(2)
 def short_repeat(library: Library) -> Any:
     return library.Dataset.from_tensor_slices(table(4, 8)).repeat(50_000).batch(256)
 
