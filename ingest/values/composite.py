@@ -22,7 +22,7 @@ def splits_of(lengths: Any) -> Array:
 
 def row_coordinates(splits: Array) -> tuple[Array, Array]:
     """For each value, its row and its place in that row."""
-    rows = np.repeat(np.arange(len(splits) - 1), np.diff(splits))
+    rows = np.arange(len(splits) - 1).repeat(splits[1:] - splits[:-1])
     return rows, np.arange(len(rows)) - splits[rows]
 
 
@@ -285,8 +285,11 @@ class SparseTensor:
     @classmethod
     def of_rows(cls, values: Array | SparseTensor, splits: Array) -> SparseTensor:
         """The slices of `values` between each two `splits` as a row, with gaps at its end."""
-        indices = np.column_stack(row_coordinates(splits))
-        shape = [len(splits) - 1, np.diff(splits).max(initial=0), *values.shape[1:]]
+        indices = np.empty((splits[-1], 2), np.int64)
+        rows, columns = row_coordinates(splits)
+        indices[:, 0], indices[:, 1] = rows, columns
+        longest = columns[columns.argmax()] + 1 if len(columns) else 0
+        shape = [len(splits) - 1, longest, *values.shape[1:]]
         if not isinstance(values, SparseTensor):
             if values.ndim == 1:
                 return cls(indices, values, shape)
