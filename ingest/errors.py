@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 
 class OpError(Exception):
     """The base of every error that comes from data or storage."""
 
-    def __init__(self, *args: object, message: str | None = None) -> None:
-        # PyTorch passes `message` when it raises a worker's error again.
-        super().__init__(*(args if message is None else (message,)))
+    def __init__(
+        self, *args: object, message: str | None = None, node_def: Any = None, op: Any = None
+    ) -> None:
+        # TensorFlow's arguments are (node_def, op, message). PyTorch passes `message` by name.
+        if message is not None:
+            args = (message,)
+        elif len(args) == 3 and args[0] is None:
+            args = args[2:]
+        super().__init__(*args)
 
     @property
     def message(self) -> str:
@@ -27,13 +35,17 @@ class DataLossError(OpError):
 
     def __init__(
         self,
-        cause: str = "",
+        cause: str | None = "",
         path: str | None = None,
         record: int | None = None,
         offset: int | None = None,
         *,
         message: str | None = None,
+        node_def: Any = None,
+        op: Any = None,
     ) -> None:
+        if cause is None:  # TensorFlow's arguments
+            cause, path, record = str(record), None, None
         cause = message or cause
         super().__init__(cause, path, record, offset)
         self.cause, self.path, self.record, self.offset = cause, path, record, offset

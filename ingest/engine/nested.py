@@ -51,7 +51,7 @@ class NestedDatasets:
         name = type(node).__name__
         if name not in _storable:
             raise TypeError(
-                f"cannot save a state that holds a {name} dataset as an element: it is not data; "
+                f"cannot save a state that holds a {name} dataset as an element; "
                 "build that dataset inside the function of flat_map or interleave"
             )
         values = {field.name: getattr(node, field.name) for field in fields(node)}

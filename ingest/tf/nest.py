@@ -1,9 +1,9 @@
-"""`tf.nest`. Unlike in an element, a list is a structure here, and dicts go in order of key."""
+"""`tf.nest`. Unlike in an element, any sequence is a structure, and dicts go in order of key."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 from ingest.tf.missing import missing_names
@@ -13,7 +13,8 @@ __all__ = ["assert_same_structure", "flatten", "is_nested", "map_structure", "pa
 
 
 def is_nested(seq: Any) -> bool:
-    return isinstance(seq, (list, tuple, Mapping))
+    is_text = isinstance(seq, (str, bytes, bytearray, memoryview))
+    return not is_text and isinstance(seq, (Sequence, Mapping, MappingView))
 
 
 def flatten(structure: Any) -> list[Any]:
@@ -74,10 +75,12 @@ def _packed(like: Any, leaves: Iterator[Any]) -> Any:
     if not is_nested(like):
         return next(leaves)
     items = [_packed(child, leaves) for child in _children(like)]
-    if not isinstance(like, Mapping):
-        return items if isinstance(like, list) else rebuild(like, items)
-    by_key = dict(zip(sorted(like), items, strict=True))
     kind: Any = type(like)
+    if isinstance(like, tuple):
+        return rebuild(like, items)
+    if not isinstance(like, Mapping):
+        return items if isinstance(like, (range, MappingView)) else kind(items)
+    by_key = dict(zip(sorted(like), items, strict=True))
     factory = [like.default_factory] if isinstance(like, defaultdict) else []
     return kind(*factory, {key: by_key[key] for key in like})
 

@@ -250,7 +250,7 @@ def without_sizes(specs: Any) -> Any:
     return map_structure(lambda spec: spec and spec.without_sizes(), specs)
 
 
-def common_spec(first: Any, *others: Any) -> Any:
+def common_spec(first: Any, *others: Any, of: str = "datasets") -> Any:
     """The specs that describe the elements of all these. Only their shapes may differ."""
 
     def merge(ours: Any, theirs: Any) -> Any:
@@ -260,6 +260,8 @@ def common_spec(first: Any, *others: Any) -> Any:
             raise InvalidArgumentError(f"{ours} is not {theirs}")
         shape = ours.shape.most_specific_compatible_shape(theirs.shape)
         if isinstance(ours, DatasetSpec):
+            if ours.element_spec is None or theirs.element_spec is None:
+                return DatasetSpec(None, shape)
             return DatasetSpec(common_spec(ours.element_spec, theirs.element_spec), shape)
         return ours.with_shape(shape)
 
@@ -268,7 +270,7 @@ def common_spec(first: Any, *others: Any) -> Any:
             first = map_structure(merge, first, other)
         except InvalidArgumentError as error:
             raise TypeError(
-                f"the datasets must have the same structure and dtypes, but {error}"
+                f"the {of} must have the same structure and dtypes, but {error}"
             ) from None
     return first
 

@@ -17,14 +17,15 @@ from ingest.dataset.options import ExternalStatePolicy as ExternalStatePolicy
 from ingest.dataset.options import OptimizationOptions as OptimizationOptions
 from ingest.dataset.options import ThreadingOptions as ThreadingOptions
 from ingest.dataset.transformations import assert_cardinality as assert_cardinality
+from ingest.engine.iterator import DatasetIterator
 from ingest.engine.node import INFINITE, UNKNOWN
 from ingest.errors import InvalidArgumentError
 from ingest.ops.sources import Slices
 from ingest.tf.missing import missing_names
 from ingest.values.columns import Objects
 from ingest.values.elements import source_value
-from ingest.values.specs import common_spec, spec_of
-from ingest.values.structure import map_structure
+from ingest.values.specs import DatasetSpec, common_spec, spec_of
+from ingest.values.structure import flatten, map_structure
 
 Transformation: TypeAlias = Callable[[Dataset], Dataset]
 
@@ -39,7 +40,6 @@ choose_from_datasets = Dataset.choose_from_datasets
 sample_from_datasets = Dataset.sample_from_datasets
 get_single_element, save, load = Dataset.get_single_element, Dataset.save, Dataset.load
 
-get_next_as_optional = operator.methodcaller("get_next_as_optional")
 get_structure = operator.attrgetter("element_spec")
 
 bucket_by_sequence_length = _applying("bucket_by_sequence_length")
@@ -61,7 +61,13 @@ def from_list(elements: Sequence[Any], name: str | None = None) -> Dataset:
     items = [map_structure(source_value, element) for element in elements]
     if not items:
         raise InvalidArgumentError("from_list needs at least one element")
-    return Dataset(Slices(Objects(items).shared(), common_spec(*map(spec_of, items))))
+    spec = common_spec(*map(spec_of, items), of="elements")
+    holds_datasets = any(isinstance(leaf, DatasetSpec) for leaf in flatten(spec))
+    return Dataset(Slices(Objects(items).shared(), None if holds_datasets else spec))
+
+
+def get_next_as_optional(iterator: DatasetIterator) -> Optional:
+    return iterator.get_next_as_optional()
 
 
 def parse_example_dataset(
