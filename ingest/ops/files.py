@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,7 +18,6 @@ from ingest.ops.decode import Decode
 from ingest.ops.file_reader import WORTH_A_THREAD_BYTES, FileReader
 from ingest.ops.held import Joinable
 from ingest.ops.interleave import Cycling
-from ingest.ops.sources import Slices
 from ingest.storage import listing
 from ingest.storage.credentials import identity
 from ingest.storage.files import StoredFile
@@ -32,7 +32,7 @@ _NAMES = bytes, str, os.PathLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ListFiles(Indexed):
+class ListFiles(Indexed, Joinable):
     """The files that `patterns` match at the first use: `merged` and sorted, or in their order."""
 
     patterns: tuple[str, ...]
@@ -67,6 +67,17 @@ class ListFiles(Indexed):
             )
         return super().open(context, state)
 
+    def read_joined(self, plans: Iterator[Node], context: Context, wanted: int) -> list[Column]:
+        """A plain name stands for itself, and needs no look at the storage."""
+        names = []
+        for plan in itertools.islice(plans, max(wanted, 1)):
+            if type(plan) is not ListFiles or plan.merged or len(plan.patterns) != 1:
+                break
+            if listing.is_pattern(plan.patterns[0]):
+                break
+            names.append(os.fsencode(plan.patterns[0]))
+        return list(map(Dense, object_array(names).reshape(-1, 1)))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ExpandPatterns(Cycling):
@@ -78,10 +89,10 @@ class ExpandPatterns(Cycling):
         return TensorSpec((), bytes)
 
     def inner_plan(self, element: Column) -> Node:
-        url = _url_in(element)
-        if listing.is_pattern(url):
-            return ListFiles((url,), False)
-        return Slices(Dense(object_array([os.fsencode(url)])), None)
+        return next(self.inner_plans(element))
+
+    def inner_plans(self, elements: Column) -> Iterator[Node]:
+        return (ListFiles((_url_of(name),), False) for name in elements.rows())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,19 +106,21 @@ class ReadFiles(Cycling):
         return self.format.spec()
 
     def inner_plan(self, element: Column) -> Node:
-        return ReadFile(_url_in(element), self.format)
+        return next(self.inner_plans(element))
+
+    def inner_plans(self, elements: Column) -> Iterator[Node]:
+        return (ReadFile(_url_of(name), self.format) for name in elements.rows())
 
     def starts_early(self, element: Column) -> bool:
         """Only a local file that is worth a thread. Remote ones are downloaded early anyway."""
         try:
-            url = _url_in(element)
+            url = _url_of(element.rows()[0])
             return is_local(url) and os.path.getsize(url) > WORTH_A_THREAD_BYTES
         except (OSError, ValueError, InvalidArgumentError):
             return False
 
 
-def _url_in(element: Column) -> str:
-    name = element.rows()[0]
+def _url_of(name: Any) -> str:
     if not isinstance(name, _NAMES):
         raise InvalidArgumentError(f"a file name must be one string, not {name!r:.60}")
     return as_url(name)
@@ -132,9 +145,9 @@ class ReadFile(Joinable):
     def read_joined(self, plans: Iterator[Node], context: Context, wanted: int) -> list[Column]:
         def paths() -> Iterator[str]:
             for plan in plans:
-                if type(plan) is not ReadFile or plan.format != self.format:
+                if type(plan) is not ReadFile or not is_local(plan.url):
                     return
-                if not is_local(plan.url):
+                if plan.format is not self.format and plan.format != self.format:
                     return
                 for watch in context.watchers:
                     watch(plan, context)
