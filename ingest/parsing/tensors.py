@@ -133,15 +133,22 @@ def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Any
         names = {layout[0]: dtype_name(known) for known, layout in LAYOUTS.items()}
         found = names.get(message.dtype, f"the dtype numbered {message.dtype}")
         raise InvalidArgumentError(f"expected a tensor of {dtype_name(dtype)}, but found {found}")
-    stated = message.shape
-    shape = tuple([axis.size for axis in stated.axis[:]])  # a slice is quicker to go through
-    if stated.unknown_rank or (shape and min(shape) < 0):
-        raise InvalidArgumentError("the serialized tensor has no definite shape")
-    _require_fit(shape, dtype)
+    shape = _checked_shape(message.shape.SerializeToString(), dtype)
     try:
-        return _values(message, dtype, math.prod(shape)).reshape(shape)[()]
+        values = _values(message, dtype, shape).reshape(shape)
     except (ValueError, OverflowError) as error:
         raise InvalidArgumentError(f"the serialized tensor is malformed: {error}") from None
+    return values if shape else values[()]
+
+
+@functools.lru_cache(64)
+def _checked_shape(serialized: bytes, dtype: np.dtype[Any]) -> tuple[int, ...]:
+    stated = _protobuf()[0]().shape.FromString(serialized)
+    shape = tuple(axis.size for axis in stated.axis)
+    if stated.unknown_rank or min(shape, default=0) < 0:
+        raise InvalidArgumentError("the serialized tensor has no definite shape")
+    _require_fit(shape, dtype)
+    return shape
 
 
 def _require_fit(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -149,7 +156,7 @@ def _require_fit(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         raise InvalidArgumentError(f"a tensor of shape {shape} is over the limit of 2 GiB")
 
 
-def _values(message: Any, dtype: np.dtype[Any], count: int) -> Array:
+def _values(message: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
     if content := message.content:
         if dtype == STRING:
             raise ValueError("its strings are not in the list of strings")
@@ -157,6 +164,7 @@ def _values(message: Any, dtype: np.dtype[Any], count: int) -> Array:
     _, field, listed_dtype = LAYOUTS[dtype]
     items = list(getattr(message, field))
     listed = object_array(items) if dtype == STRING else np.array(items, listed_dtype).view(dtype)
+    count = math.prod(shape)
     if len(listed) > count:
         raise ValueError(f"its shape holds {count} values, but it lists {len(listed)}")
     # A run at the end is stored as one value.
