@@ -193,7 +193,7 @@ def test_without_a_cache_folder(path, tmp_path, monkeypatch):
     monkeypatch.setenv("INGEST_CACHE_DIR", os.path.join(path, "below-a-file"))
     assert IndexedRecords(path)[:] == RECORDS
     (tmp_path / "packed").write_bytes(gzip.compress(framed(RECORDS)))
-    with pytest.raises(FailedPreconditionError, match="INGEST_CACHE_DIR"):
+    with pytest.raises(PermissionError, match="INGEST_CACHE_DIR"):
         IndexedRecords(tmp_path / "packed")[0]
 
 

@@ -34,7 +34,7 @@ _NOTHING = object()
 
 # glibc hands freed memory back to the system above twice the largest block that it has seen
 # freed. Showing it one spares every later batch its page faults, which cost more than the work.
-np.empty(16 << 20, np.uint8)
+np.empty(12 << 20, np.uint8)
 
 
 class DatasetIterator(Iterator[Any]):

@@ -267,13 +267,15 @@ def _read_with_strings(
     file: LocalRanges, start: int, size: int
 ) -> tuple[Array, dict[int, Spans], Pieces]:
     """Read a block, with its large strings straight into `bytes` objects, which saves a copy."""
-    data, strings, end = np.empty(size, np.uint8), {}, 0
-    pieces: list[memoryview] = []
-    for offset, lengths in codec.find_large_strings(lambda at, n: file.read(start + at, n), size):
+    runs = list(codec.find_large_strings(lambda at, count: file.peek(start + at, count), size))
+    totals = [int(lengths.sum()) for _, lengths in runs]
+    data = np.empty(size - sum(map(codec.left_out, totals)), np.uint8)
+    strings, pieces, end, saved = {}, [], 0, 0
+    for (offset, lengths), total in zip(runs, totals, strict=True):
         strings[offset], views = blank_strings(lengths)
-        pieces += [data[end:offset].data, *views]
-        end = offset + int(lengths.sum())
-    pieces.append(data[end:].data)
+        pieces += [data[end - saved : offset - saved].data, *views]
+        end, saved = offset + total, saved + codec.left_out(total)
+    pieces.append(data[end - saved :].data)
     file.read_into(start, pieces)  # a file that has shrunk since it was opened raises
     return data, strings, pieces
 

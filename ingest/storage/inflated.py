@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ingest.errors import FailedPreconditionError
 from ingest.storage.atomic import AtomicFile
 from ingest.storage.blocks import BLOCK_BYTES
 from ingest.storage.compression import reopen_content
@@ -20,14 +19,8 @@ if sys.platform != "win32":
 
 def inflated_copy(file: StoredFile, compression: str, size: int) -> str:
     """The path of a copy of the `size` bytes of content. Copies of other versions are removed."""
-    try:
-        folder = cache_folder("inflated") / name_for(location_of(file.url))
-        folder.mkdir(exist_ok=True)
-    except OSError as error:
-        raise FailedPreconditionError(
-            f"random access to {file.name} needs an inflated copy, but the cache folder cannot be "
-            f"written ({error}); set INGEST_CACHE_DIR to one that can"
-        ) from None
+    folder = cache_folder("inflated") / name_for(location_of(file.url))
+    folder.mkdir(exist_ok=True)
     path = folder / f"{name_for(file.stamp)}.copy"
     with _taking_turns(folder / "lock"):
         if not path.exists() or path.stat().st_size != size:

@@ -103,29 +103,34 @@ class LocalRanges(Ranges):
         return self._size
 
     def _fetch(self, spans: list[Span]) -> list[Array]:
-        blocks = []
-        with self._lock, naming_errors(self.url):
-            for start, stop in spans:
-                block = np.empty(max(min(stop, self._size) - start, 0), np.uint8)
-                self._file.seek(min(start, self._size))
-                blocks.append(block[: self._file.readinto(block.data)])
-            self._check(os.fstat(self._file.fileno()))
+        blocks = [self.peek(start, stop - start) for start, stop in spans]
+        self._check_version()
         return blocks
 
-    def read_into(self, offset: int, targets: Iterable[memoryview]) -> int:
-        """Fill `targets` in turn, and return the bytes read. Threads do not wait for each other."""
+    def peek(self, offset: int, size: int) -> Array:
+        """As `read`, but the bytes may be from a later version of the file."""
+        block = np.empty(max(min(size, self._size - offset), 0), np.uint8)
+        return block[: self._fill(offset, [block.data])]
 
+    def read_into(self, offset: int, targets: Iterable[memoryview]) -> None:
+        """Fill `targets` in turn."""
+        self._fill(offset, targets)
+        self._check_version()
+
+    def _fill(self, offset: int, targets: Iterable[memoryview]) -> int:
         def read_some(views: list[memoryview], done: int) -> int:
-            if hasattr(os, "preadv"):
+            if hasattr(os, "preadv"):  # threads do not wait for each other
                 return os.preadv(self._file.fileno(), views, offset + done)
             with self._lock:
                 self._file.seek(offset + done)
                 return self._file.readinto(views[0])
 
         with naming_errors(self.url):
-            count = move_all(read_some, targets)
+            return move_all(read_some, targets)
+
+    def _check_version(self) -> None:
+        with naming_errors(self.url):
             self._check(os.fstat(self._file.fileno()))
-        return count
 
     def close(self) -> None:
         self._file.close()

@@ -11,7 +11,7 @@ import numpy as np
 
 from ingest.values.dtypes import Array
 
-_SPARE_BYTES = 40 << 20
+_SPARE_BYTES = 32 << 20
 _spare: deque[mmap.mmap] = deque()
 
 

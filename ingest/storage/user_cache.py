@@ -6,6 +6,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from ingest.errors import PermissionDeniedError
 from ingest.storage.credentials import identity
 from ingest.storage.urls import is_local
 
@@ -14,7 +15,15 @@ def cache_folder(kind: str) -> Path:
     """The folder for one kind of file. It is private, since it may hold copies of records."""
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(os.environ.get("INGEST_CACHE_DIR") or Path(base, "ingest"), kind)
-    folder.mkdir(0o700, parents=True, exist_ok=True)
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise PermissionError("permission denied")
+    except OSError as error:
+        raise PermissionDeniedError(
+            f"the cache folder {folder} cannot be written ({error}); set INGEST_CACHE_DIR to one "
+            "that can"
+        ) from None
     return folder
 
 

@@ -80,12 +80,17 @@ def find_large_strings(read: Callable[[int, int], Array], size: int) -> Iterator
                 yield start, lengths
 
 
+def left_out(run_bytes: int) -> int:
+    """How much of a run's room is left out, so that the arrays behind it stay aligned."""
+    return run_bytes - run_bytes % _ALIGNMENT
+
+
 def decode(
     data: Array, strings: Mapping[int, Spans] | None = None, to_dataset: Conversion | None = None
 ) -> Any:
     """The value encoded in a uint8 array, which its arrays are views of.
 
-    `strings` holds runs of `find_large_strings` that were read apart from `data`, by offset.
+    `strings` holds runs of `find_large_strings`, by offset, which `data` has `left_out`.
     `to_dataset` undoes the `from_dataset` of `encode`.
     Raises ValueError if `data` is not an encoding.
     """
@@ -211,6 +216,7 @@ class _Decoder:
         self, arrays: Array, strings: Mapping[int, Spans], to_dataset: Conversion | None
     ) -> None:
         self._arrays, self._strings, self._to_dataset = arrays, strings, to_dataset
+        self._gaps = [(at, left_out(int(run.lengths.sum()))) for at, run in strings.items()]
 
     def value(self, tree: Any) -> Any:
         if not isinstance(tree, list):
@@ -226,9 +232,11 @@ class _Decoder:
         return _BUILDERS[tag](*map(self.value, arguments))
 
     def _spans(self, data_tree: Any, *others: Any) -> Spans:
-        data, lengths, places, *names = map(self.value, (data_tree, *others))
-        spans = self._strings.get(data_tree[2]) if len(_checked(data, np.ndarray)) else None
+        lengths, places, *names = map(self.value, others)
+        # An empty array may start where a run does.
+        spans = self._strings.get(data_tree[2]) if self._strings and data_tree[3] else None
         if spans is None:
+            data = _checked(self.value(data_tree), np.ndarray)
             spans = Spans.of_packed(data, lengths.astype(np.int64, casting="safe").ravel())
         if not places.size:
             return spans
@@ -241,6 +249,8 @@ class _Decoder:
         dtype = _dtype(dtype_code) if is_code else descr_to_dtype(self.value(dtype_code))
         if dtype.hasobject or min((start, *shape)) < 0:
             raise ValueError("malformed array")
+        for at, size in reversed(self._gaps):
+            start -= size * (at < start)
         return np.frombuffer(self._arrays, dtype, math.prod(shape), start).reshape(shape)
 
 

@@ -14,6 +14,7 @@ from ingest.errors import describe_place
 from ingest.values.columns import Column, address_of, cut
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array, object_array
+from ingest.values.pages import HUGE_BYTES, prefer_huge_pages
 
 ADDRESS, LENGTH, FILE, RECORD, OFFSET = range(5)
 BYTES_OBJECT_OVERHEAD = 32
@@ -60,6 +61,10 @@ def allocate_strings(table: Array, unfilled: Array) -> list[Array]:
     held = np.fromiter(arrays, object, len(arrays))
     if not kernels.spans.make_bytes(table, id(held), unfilled):
         raise MemoryError
+    if len(unfilled):
+        lengths = table[:, :, LENGTH].ravel()
+        for cell in np.flatnonzero(lengths >= HUGE_BYTES).tolist():
+            prefer_huge_pages(unfilled.item(cell), lengths.item(cell))
     return arrays
 
 
