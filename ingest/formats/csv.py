@@ -12,7 +12,6 @@ from ingest import kernels
 from ingest.errors import DataLossError, InvalidArgumentError
 from ingest.formats.decoding import MAX_ROWS, SIZE_LIMIT, Decoder, FileFormat
 from ingest.formats.lines import wide_encoding
-from ingest.storage.compression import PLAIN, ZLIB, compression_of
 from ingest.storage.files import StoredFile
 from ingest.values.columns import address_of
 from ingest.values.spans import ADDRESS, FILE, OFFSET, RECORD, Spans, file_number
@@ -57,10 +56,6 @@ class _CsvDecoder(Decoder):
     def __init__(self, csv: CsvFormat, file: StoredFile, block_bytes: int, state: Any) -> None:
         self._csv = csv
         super().__init__(file, csv.compression, block_bytes, state)
-
-    def detect(self, prefix: bytes) -> str:
-        found = compression_of(prefix)
-        return PLAIN if found == ZLIB else found
 
     def decode(self) -> Spans | None:
         if not self.blocks.offset:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ingest.errors import DataLossError
 from ingest.storage.blocks import Blocks
-from ingest.storage.compression import open_content, reopen_content
+from ingest.storage.compression import PLAIN, ZLIB, compression_of, open_content, reopen_content
 from ingest.storage.files import StoredFile
 from ingest.values.columns import Column
 from ingest.values.specs import TensorSpec
@@ -61,9 +61,10 @@ class Decoder(ABC):
         except DataLossError as error:
             raise DataLossError(error.cause, file.name, 0, 0) from None
 
-    @abstractmethod
     def detect(self, prefix: bytes) -> str:
-        """The compression of a file that starts with `prefix`."""
+        """The compression of a file that starts with `prefix`. Text can look like ZLIB."""
+        found = compression_of(prefix)
+        return PLAIN if found == ZLIB else found
 
     @abstractmethod
     def decode(self) -> Column | None:

@@ -13,7 +13,7 @@ from ingest import kernels
 from ingest.errors import DataLossError
 from ingest.formats.decoding import MAX_ROWS, SIZE_LIMIT, Decoder, FileFormat
 from ingest.storage.blocks import Blocks
-from ingest.storage.compression import PLAIN, ZLIB, compression_of, reopen_content
+from ingest.storage.compression import reopen_content
 from ingest.storage.files import StoredFile
 from ingest.storage.urls import is_local
 from ingest.values.columns import Column, Dense, address_of
@@ -66,10 +66,6 @@ class _LineDecoder(Decoder):
         super().close()
         if self._scout is not None:
             self._scout.close()
-
-    def detect(self, prefix: bytes) -> str:
-        found = compression_of(prefix)
-        return PLAIN if found == ZLIB else found
 
     def decode(self) -> Column | None:
         if self._terminator is None:
