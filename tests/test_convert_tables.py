@@ -253,8 +253,8 @@ def test_infinities_and_signed_nans_fit_any_float(load):
 
 
 def test_the_warning_counts_the_rows_above_the_header(load):
-    with pytest.warns(UserWarning, match="'name' and 1 more; if 'bar' .* --header-row"):
-        load("name\nfoo\n\nbar,baz\nx,y\n")
+    with pytest.warns(UserWarning, match="'Sales report' and 1 more; if 'id' .* --header-row"):
+        assert load("Sales report\nAll regions\n\n" + CLEAN) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -267,6 +267,9 @@ def test_the_warning_counts_the_rows_above_the_header(load):
         ["Ann", "Lee", "Kim", "", "a;b", "c;d"],
         ["x", "a|b", "c|d"],
         ["bolts, large", "nuts, 5"],
+        ["foo", "", "bar,baz", "x,y"],
+        ["foo", "bar,baz", "x,1", "y,2"],
+        ["Ann Lee", "", "bolts,large,zinc", "nuts,5,steel", "pins,7,brass"],
     ],
 )
 def test_one_column_with_bare_delimiters_is_not_taken_for_titles(load, cells):
@@ -281,9 +284,18 @@ def test_the_last_line_counts_in_finding_the_header_even_without_its_end(load):
         assert load("Sales\nid,n\n1,2") == {"id": [1], "n": [2]}
 
 
-def test_several_columns_with_bare_delimiters_are_not_taken_for_titles(load):
-    with pytest.raises(InvalidArgumentError, match="line 3 has more cells"):
-        load("who,said\nAnn,yes\nLee,no,no,never\nKim,well,yes,maybe\nRoe,a,b,c\n")
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ("who,said\nAnn,yes\nLee,no,no,never\nKim,well,yes,maybe\nRoe,a,b,c\n", 3),
+        ("who,said\nAnn,yes\n\nLee,no,no,never\nKim,well,yes,maybe\nRoe,a,b,c\n", 4),
+        ("who,said\nLee,no,no,never\nKim,in,room,12\nRoe,at,gate,7\n", 2),
+        ("full name\nAnn Lee\n\nSmith,John\nDoe,2nd\n", 4),
+    ],
+)
+def test_rows_before_bare_delimiters_are_not_taken_for_titles(load, content, line):
+    with pytest.raises(InvalidArgumentError, match=f"more cells.*--header-row {line} "):
+        load(content)
 
 
 @pytest.mark.parametrize("title", ["People\n\n", "People,\n", "# People\n"])

@@ -18,6 +18,7 @@ _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 1000
 _NUMBER = re.compile(r"[+-]?\d[\d.,]*")
 _DIGIT = re.compile(r"\d")
+_CAPTION = re.compile(r": |\b\d{4}")  # a label, or a year: unlike the name of a column
 _HEADER_ADVICE = "give the header's line with --header-row, or 0 if there is none"
 
 
@@ -110,7 +111,7 @@ def find_layout(sample: str, usual_delimiter: str, options: Options) -> Layout:
     place = rows.index(header)
     above = [lines[row.first_line - 1].strip() for row in rows[:place]]
     if options.header_row is None:
-        if above and not _is_below_titles(rows, place, delimiter, is_padded):
+        if above and not _is_below_titles(rows, above, delimiter, is_padded):
             raise InvalidArgumentError(
                 f"line {header.first_line} has more cells than the lines above it, so either those "
                 f"are titles, or its cells hold {delimiter!r} without quotes; give --header-row "
@@ -124,21 +125,30 @@ def find_layout(sample: str, usual_delimiter: str, options: Options) -> Layout:
     return Layout(delimiter, names, header.last_line, above, is_padded)
 
 
-def _is_below_titles(rows: list[_Row], place: int, delimiter: str, is_padded: bool) -> bool:
-    """Whether anything shows that the rows before `place` are not the start of a narrower table."""
-    above, header, below = rows[:place], rows[place], rows[place + 1 :]
+def _is_below_titles(rows: list[_Row], titles: list[str], delimiter: str, is_padded: bool) -> bool:
+    """Whether the first rows, whose text is `titles`, cannot well start a narrower table."""
+    above, (header, *below) = rows[: len(titles)], rows[len(titles) :]
     is_filled_out = all(len(row.cells) == len(header.cells) for row in above)  # by a spreadsheet
     if is_filled_out or all(row.cells[0].startswith("#") for row in above):
         return True
     # A space after each comma is also how names and sentences are written.
     if is_padded or len(above) > len(below) + 1:
         return False
+    is_undivided = all(len(row.cells) == 1 for row in above)
+    if delimiter == "\t" and is_undivided:
+        return True
     pairs = itertools.pairwise([*above, header])
     is_set_apart = any(lower.first_line > upper.last_line + 1 for upper, lower in pairs)
-    if is_set_apart or (delimiter == "\t" and all(len(row.cells) == 1 for row in above)):
-        return True
+    if len(above) == 1 and is_undivided:
+        return is_set_apart or _names_numbers(header, below)
+    # These could be a header and its data, among which one sign alone turns up by chance.
+    are_phrases = is_set_apart and len(header.cells) > 2 and all(" " in line for line in titles)
+    return _names_numbers(header, below) and (are_phrases or bool(_CAPTION.search(titles[0])))
+
+
+def _names_numbers(header: _Row, below: list[_Row]) -> bool:
+    """Whether a name stands out above a column of numbers, dates or codes."""
     columns = itertools.zip_longest(header.cells, *(row.cells for row in below), fillvalue="")
-    # Names stand out above a column of numbers, dates or codes.
     return any(
         not _DIGIT.search(name) and any(cells) and all(map(_DIGIT.search, filter(None, cells)))
         for name, *cells in columns
