@@ -137,14 +137,16 @@ class Bundled(Struct):
 def _apart(vectors: Any) -> list[Column]:
     if isinstance(vectors, StringRows):
         return [Spans(table, vectors.owners) for table in _transposed(vectors.table)]
-    return list(map(Dense, _transposed(vectors.array)))
+    arrays = _transposed(vectors.array)
+    if not vectors.array.flags.writeable:  # the children of what is shared are shared
+        return [Dense(array).shared() for array in arrays]
+    return list(map(Dense, arrays))
 
 
 def _made_apart(vectors: Any) -> list[Column]:
     """Columns that are about to be handed out, so their strings may as well be `bytes`."""
-    if isinstance(vectors, StringRows):
-        return list(map(Dense, strings_of(vectors.table)))
-    return _apart(vectors)
+    is_text = isinstance(vectors, StringRows)
+    return list(map(Dense, strings_of(vectors.table) if is_text else _transposed(vectors.array)))
 
 
 def _transposed(array: Array) -> list[Array]:
