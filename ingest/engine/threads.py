@@ -204,9 +204,10 @@ class ReadAhead(Reader):
             )
             if is_wanted and (preparation := self._preparation()):
                 return preparation
-            if not (is_wanted or prepared):
+            # Finishing a read may make it much larger, so it needs room in bytes.
+            if not (is_wanted or (prepared and self._has_room(0, 0, self._size))):
                 return None
-        if self._is_reading:
+        if self._is_reading and not self._closed:  # an interrupted consumer may keep its turn
             return None
         self._is_reading = True
         return functools.partial(self._produce, max(self._demand - self._rows, 1))
@@ -240,11 +241,11 @@ class ReadAhead(Reader):
 
     def close(self) -> None:
         self._ahead.scope.cancel()
-        if self._thread is None:
-            self._source.close()
-            return
-        with self._changed:
+        with self._changed:  # an interrupt may have come between a thread's start and its note
             self._closed = True
             self._waiting.clear()
             self._changed.notify()
-        _join([self._thread])
+        if self._thread is None:
+            self._source.close()
+        else:
+            _join([self._thread])

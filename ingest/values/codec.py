@@ -65,7 +65,7 @@ def encode(value: Any, from_dataset: Conversion | None = None) -> list[bytes | m
 def find_large_strings(read: Callable[[int, int], Array], size: int) -> Iterator[tuple[int, Array]]:
     """The offset and lengths of runs of large strings, in an encoding of `size` bytes.
 
-    `read(offset, count)` may give damaged bytes: the runs are in order and in bounds all the same.
+    `read(offset, count)` may give damaged bytes, or too few: the runs are still in order and bounds.
     """
     head = read(0, min(size, _SEARCHED_BYTES)).tobytes()
     area = end = 8 + int.from_bytes(head[:8], "little")
@@ -74,7 +74,8 @@ def find_large_strings(read: Callable[[int, int], Array], size: int) -> Iterator
         start, lengths_start = area + start, area + lengths_start
         is_inside = end <= start <= lengths_start - total and lengths_start + 8 * count <= size
         if is_inside and 0 < LARGE_STRING_BYTES * count <= total:
-            lengths = read(lengths_start, 8 * count).view("<i8")
+            found = read(lengths_start, 8 * count)
+            lengths = np.frombuffer(found, "<i8", len(found) // 8)
             if sum(lengths.tolist()) == total and lengths.min() >= 0:
                 end = start + total
                 yield start, lengths
