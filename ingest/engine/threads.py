@@ -116,7 +116,9 @@ class ReadAhead(Reader):
         self._has_room, self._overrun = has_room, overrun
         self._waiting: deque[_Item] = deque()
         self._rows = self._size = self._demand = 0
-        self._changed = threading.Condition()
+        # Entered directly: Ctrl-C can strike inside `with condition`, and leave the lock held.
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._closed = self._is_reading = False
         self._thread: threading.Thread | None = None
 
@@ -156,7 +158,7 @@ class ReadAhead(Reader):
 
     def _wait_for_item(self, demand: int) -> _Item | None:
         """None gives the caller the turn to read."""
-        with self._changed:
+        with self._lock:
             self._demand = max(demand, self._overrun)
             self._start_thread()
             self._changed.notify()
@@ -176,7 +178,7 @@ class ReadAhead(Reader):
         try:
             return self._produce(demand)
         finally:
-            with self._changed:
+            with self._lock:
                 self._is_reading = False
                 self._changed.notify()
 
@@ -215,11 +217,11 @@ class ReadAhead(Reader):
     def _run(self) -> None:
         try:
             while True:
-                with self._changed:
+                with self._lock:
                     job = self._changed.wait_for(self._next_job)
                 assert job is not None
                 item = job()
-                with self._changed:
+                with self._lock:
                     self._changed.notify()
                     if not isinstance(item, _Item):
                         continue
@@ -241,10 +243,10 @@ class ReadAhead(Reader):
 
     def close(self) -> None:
         self._ahead.scope.cancel()
-        with self._changed:  # an interrupt may have come between a thread's start and its note
+        with self._lock:  # an interrupt may have come between a thread's start and its note
             self._closed = True
             self._waiting.clear()
-            self._changed.notify()
+            self._changed.notify_all()  # an interrupted `notify` leaves a stale waiter in front
         if self._thread is None:
             self._source.close()
         else:

@@ -75,8 +75,9 @@ class StagedFile:
 
     def _await_sync(self) -> None:
         # The collector can discard a file from any thread.
-        if self._syncing and self._syncing is not threading.current_thread():
-            self._syncing.join()
+        thread = self._syncing
+        if thread and thread.is_alive() and thread is not threading.current_thread():
+            thread.join()
 
     def _write_some(self, views: list[memoryview], _: int) -> int:
         if sys.platform == "win32":

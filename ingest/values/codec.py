@@ -65,7 +65,7 @@ def encode(value: Any, from_dataset: Conversion | None = None) -> list[bytes | m
 def find_large_strings(read: Callable[[int, int], Array], size: int) -> Iterator[tuple[int, Array]]:
     """The offset and lengths of runs of large strings, in an encoding of `size` bytes.
 
-    `read(offset, count)` may give damaged bytes, or too few: the runs are still in order and bounds.
+    `read(offset, count)` may give wrong or too few bytes: the runs stay in order and in bounds.
     """
     head = read(0, min(size, _SEARCHED_BYTES)).tobytes()
     area = end = 8 + int.from_bytes(head[:8], "little")
