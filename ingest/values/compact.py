@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ingest.values import structure
+from ingest.values.bundles import Bundled
 from ingest.values.columns import Column, Dense, Lists, Objects, Struct
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array
@@ -25,6 +26,9 @@ def compact(column: Column) -> Column:
     """The same elements, in as few objects as their shapes allow."""
     if isinstance(column, Struct):
         return Struct(column.like, [compact(part) for part in column.columns], column.length)
+    if isinstance(column, Lists) and isinstance(column.values, Bundled):
+        values = column.values  # copied apart once, and not each time it is served
+        return Lists(Struct(values.like, values.columns, len(values)), column.splits, column.layout)
     if isinstance(column, Objects) and len(column):
         return _column_of(column.items, column.is_shared)
     return column
