@@ -22,6 +22,7 @@ from ingest.formats.damage import Damage, read_past_damage
 from ingest.formats.encoding import frame_records
 from ingest.formats.tfrecord import RecordDecoder
 from ingest.storage import listing
+from ingest.storage.blocks import BLOCK_BYTES
 from ingest.storage.compression import PLAIN, compression_name
 from ingest.storage.files import StoredFile
 from ingest.storage.output import Codec, OutputFile, compression_by_name
@@ -36,7 +37,6 @@ _SHARD_NAME = re.compile(
     r"(?P<stem>.*-)(?P<index>\d{1,6})(?P<ending>-of-(?P<count>\d{1,6})(?!\d)[^/]*)"
 )
 _REMOTE_READS = 16
-_BLOCK_BYTES = 2 << 20
 
 
 @dataclass
@@ -135,7 +135,7 @@ def repair(
                 f"{redact(new)} exists; choose another name, or ask to overwrite it"
             )
     report = FileReport(redact(old))
-    decoder = RecordDecoder(StoredFile(old, storage_options), None, _BLOCK_BYTES, None)
+    decoder = RecordDecoder(StoredFile(old, storage_options), None, BLOCK_BYTES, None)
     by_name = compression_by_name(new)
     codec = Codec(named or (decoder.compression if by_name == PLAIN else by_name))
     with contextlib.closing(decoder), OutputFile(new, codec, storage_options) as output:
@@ -165,7 +165,7 @@ class _Checker(RecordDecoder):
 def _check(url: str, options: StorageOptions, stopped: threading.Event) -> FileReport:
     report = FileReport(redact(url))
     try:
-        decoder = _Checker(StoredFile(url, options), None, _BLOCK_BYTES, None)
+        decoder = _Checker(StoredFile(url, options), None, BLOCK_BYTES, None)
         with contextlib.closing(decoder):
             for _ in _sound_chunks(decoder, report):
                 if stopped.is_set():
