@@ -185,12 +185,12 @@ def test_random_damage_costs_only_the_records_that_it_hits(skip):
 def test_work_grows_in_line_with_the_file(skip, monkeypatch, hit):
     checked = []
 
-    def counting(data, value=0, crc32c=tfrecord.crc32c):
+    def counting(data, value=0, crc32c=tfrecord.block_crc):
         checked.append(len(data))
         return crc32c(data, value)
 
-    for module in tfrecord, resynchronise:
-        monkeypatch.setattr(module, "crc32c", counting)
+    monkeypatch.setattr(tfrecord, "block_crc", counting)
+    monkeypatch.setattr(resynchronise, "crc32c", counting)
     piece = overwritten(framed([bytes(1000)] * 3), 1016, hit)
     work = []
     for copies in 100, 400:

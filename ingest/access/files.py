@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from crc32c import crc32c
 
 from ingest import kernels
 from ingest.access.tables import Table
@@ -16,6 +15,7 @@ from ingest.formats.framing import FRAMING_BYTES
 from ingest.formats.index import Index
 from ingest.formats.index_store import for_each_file
 from ingest.formats.tfrecord import count_sound
+from ingest.storage.checksums import block_crc
 from ingest.storage.compression import PLAIN
 from ingest.storage.files import StoredFile
 from ingest.storage.inflated import inflated_copy
@@ -103,7 +103,7 @@ def _place_records(block: Array, splits: Array, table: Array) -> int:
     count, _ = kernels.framing.frame(block, table, 0, 0, 0)
     misfits = np.flatnonzero(table[:count, LENGTH] + FRAMING_BYTES != np.diff(splits[: count + 1]))
     count = int(misfits[0]) if len(misfits) else count
-    if crc32c(block[: splits[count]].data):
+    if block_crc(block[: splits[count]].data):
         return count_sound(block, splits[1 : count + 1])
     return count
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from crc32c import crc32c
 
 from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
 from ingest.formats.damage import Damage
 from ingest.storage.atomic import AtomicFile
+from ingest.storage.checksums import block_crc
 from ingest.storage.files import StoredFile
 from ingest.storage.ranges import LocalRanges
 from ingest.storage.urls import StorageOptions, redact
@@ -131,7 +131,7 @@ class CacheWriter:
 def _checksum(pieces: Pieces) -> int:
     checksum = 0
     for piece in pieces:
-        checksum = crc32c(piece, checksum)
+        checksum = block_crc(piece, checksum)
     return checksum
 
 
@@ -146,7 +146,7 @@ def _inflated(data: Array, size: int) -> Array:
 
 
 def _header(version: int) -> bytes:
-    return _HEADER.pack(_MAGIC, version, crc32c(_MAGIC + version.to_bytes(4, "little")))
+    return _HEADER.pack(_MAGIC, version, block_crc(_MAGIC + version.to_bytes(4, "little")))
 
 
 class CacheFile:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from crc32c import crc32c
 
 from ingest import kernels
 from ingest.errors import DataLossError, InvalidArgumentError
@@ -17,6 +16,7 @@ from ingest.formats.decoding import MAX_ROWS, SIZE_LIMIT, Decoder, FileFormat, R
 from ingest.formats.framing import FRAMING_BYTES, HEADER_BYTES, is_sound_header
 from ingest.formats.framing import masked_crc as masked_crc
 from ingest.formats.resynchronise import pass_damaged_record
+from ingest.storage.checksums import block_crc
 from ingest.storage.compression import GZIP, PLAIN, ZLIB, check_stream, compression_of
 from ingest.storage.files import StoredFile
 from ingest.values.columns import Column
@@ -81,7 +81,7 @@ class RecordDecoder(Decoder):
         count, size = kernels.framing.frame(
             data, table, file_number(self.file.name), self.record, offset
         )
-        if crc32c(data[:size].data):
+        if block_crc(data[:size].data):
             framed = table[:count]
             starts = framed[:, OFFSET] - offset
             count = count_sound(data, starts + framed[:, LENGTH] + FRAMING_BYTES)
@@ -147,4 +147,4 @@ class RecordDecoder(Decoder):
 
 def count_sound(patched: Array, ends: Array) -> int:
     """How many of the records that end at `ends` come before the first with a bad checksum."""
-    return bisect.bisect_left(ends, True, key=lambda end: crc32c(patched[:end].data) != 0)
+    return bisect.bisect_left(ends, True, key=lambda end: block_crc(patched[:end].data) != 0)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ingest.kernels.jit import helper, kernel
 from ingest.kernels.memory import (
     address_of,
@@ -46,16 +48,17 @@ def make_bytes(table: Any, arrays_id: int, unfilled: Any) -> bool:
     """
     rows, width, size = table.shape
     arrays, cells = words_at(_contents(arrays_id), width), words_at(address_of(table), table.size)
-    for column in range(width):
-        objects = words_at(_contents(arrays[column]), rows)
-        for row in range(rows):
+    ahead = max(_AHEAD, 3 * width)
+    # A row's strings lie in one record, which is thus brought into the cache once.
+    for row in range(rows):
+        for column in range(width):
             cell = row * width + column
-            prefetch(item(cells, min(cell + _AHEAD * width, rows * width - 1) * size))
+            prefetch(item(cells, min(cell + ahead, rows * width - 1) * size))
             address = 0 if len(unfilled) else item(cells, cell * size)
             made = new_bytes_object(address, item(cells, cell * size + 1))
             if not made:
                 return False
-            objects[row] = made
+            words_at(_contents(item(arrays, column)), rows)[np.uint64(row)] = made
             if len(unfilled):
                 unfilled[cell] = bytes_object_data(made)
     return True

@@ -6,8 +6,7 @@ import os
 import stat
 from collections.abc import Iterator
 
-from crc32c import crc32c
-
+from ingest.storage.checksums import block_crc
 from ingest.storage.failures import changed
 from ingest.storage.ledger import UNTRACKED, Ledger, Seen
 
@@ -35,7 +34,7 @@ def read_whole(path: str, limit: int, ledger: Ledger) -> bytes | None:
         content, after = os.read(descriptor, size + 1), os.fstat(descriptor)
     finally:
         os.close(descriptor)
-    seen, earlier = Seen(stamp, size, size, crc32c(content)), ledger.promised(path)
+    seen, earlier = Seen(stamp, size, size, block_crc(content)), ledger.promised(path)
     if len(content) != size or stamp_of(after) != stamp or (earlier and earlier[1:] != seen[1:]):
         return None
     ledger.seen[path] = seen
@@ -47,8 +46,8 @@ def _covered(start: int, stop: int) -> Iterator[tuple[int, int]]:
     if start < _ALWAYS_COMPARED:
         yield start, min(stop, _ALWAYS_COMPARED)
     for stripe in range(max(start - start % _STRIPE, _ALWAYS_COMPARED), stop, _STRIPE):
-        if start < stripe + _SAMPLE:
-            yield max(start, stripe), min(stop, stripe + _SAMPLE)
+        if start < (end := stripe + _SAMPLE):
+            yield stripe if stripe > start else start, end if end < stop else stop
 
 
 class LocalStream:
@@ -97,7 +96,7 @@ class LocalStream:
     def _checksum(self, start: int, stop: int, crc: int) -> int:
         for first, last in _covered(start, stop):
             self._file.seek(first)
-            crc = crc32c(self._file.read(last - first), crc)
+            crc = block_crc(self._file.read(last - first), crc)
         self._file.seek(self._offset)
         return crc
 
@@ -119,7 +118,7 @@ class LocalStream:
         start, self._offset = self._offset, self._offset + count
         if start <= checked < self._offset:
             for first, last in _covered(checked, self._offset):
-                crc = crc32c(target[first - start : last - start], crc)
+                crc = block_crc(target[first - start : last - start], crc)
             self._seen = Seen(stamp, size, self._offset, crc)
             # Another reader of the same file may be further on.
             other = self._ledger.seen[self._path]

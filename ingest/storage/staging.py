@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import io
 import os
 import re
@@ -24,6 +25,8 @@ _NAME = re.compile(r"\.ingest-(?P<host>[0-9a-f]{8})-[0-9a-f]{16}\.tmp")
 _IDLE_SECONDS = 3600
 _WRITE_BACK_BYTES = 8 << 20
 _BUFFER_BYTES = 1 << 16
+_RESERVED_FROM_BYTES, _KEEP_SIZE = 1 << 19, 1
+_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
 # Listing a large folder for each of its files would take quadratic time.
 _REST_PER_ENTRY_SECONDS = 1e-4
 _next_sweep: dict[str, float] = {}
@@ -59,6 +62,7 @@ class StagedFile:
 
     def _flush(self, more: Iterable[memoryview] = ()) -> None:
         views, self._buffer = [memoryview(self._buffer), *more], bytearray()
+        self._reserve(sum(map(len, views)))
         self._size += move_all(self._write_some, views)
         is_due = self._sync and self._size - self._written_back >= _WRITE_BACK_BYTES
         if is_due and not (self._syncing and self._syncing.is_alive()):
@@ -66,6 +70,15 @@ class StagedFile:
             self._syncing = threading.Thread(target=self._sync_early, name="ingest", daemon=True)
             self._syncing.start()
             self._written_back = self._size
+
+    def _reserve(self, size: int) -> None:
+        """Have the space found at once and not page by page, which is a third of a write.
+
+        A failure shows in the write. `os.posix_fallocate` would write zeros where this does nothing.
+        """
+        if _libc and size >= _RESERVED_FROM_BYTES:
+            span = ctypes.c_int64(self._size), ctypes.c_int64(size)
+            _libc.fallocate(self._file.fileno(), _KEEP_SIZE, *span)
 
     def _sync_early(self) -> None:
         try:

@@ -22,14 +22,15 @@ class StringRows(Column):
     __slots__ = ("_row_bytes", "owners", "table")
 
     def __init__(self, table: Array, owners: Array, row_bytes: float = 0) -> None:
-        self.table, self.owners, self._row_bytes = table, owners, row_bytes
+        self.table, self.owners = table, owners
+        # Added up by the thread that made the table, while it is in that core's cache.
+        self._row_bytes = row_bytes or self._flat().nbytes / max(len(table), 1)
 
     def __len__(self) -> int:
         return len(self.table)
 
     @property
     def nbytes(self) -> int:
-        self._row_bytes = self._row_bytes or self._flat().nbytes / max(len(self), 1)
         return int(self._row_bytes * len(self))
 
     def slice(self, start: int, stop: int) -> StringRows:
@@ -84,26 +85,31 @@ class Bundled(Struct):
 
     @property
     def columns(self) -> Sequence[Column]:  # type: ignore[override]
-        return self._children(_apart)
+        return self._children(lambda part: part, _apart)
 
     def rows(self) -> list[Any]:
-        return self._made().rows()
+        lists = self._children(
+            lambda part: part.rows(), lambda part: [Dense(it).rows() for it in _arrays(part)]
+        )
+        return self._zip(lists, self.length)
 
     def batches(self, splits: Array) -> list[Any]:
-        return self._made().batches(splits)
+        lists = self._children(
+            lambda part: part.batches(splits),
+            lambda part: [cut(array, splits) for array in _arrays(part)],
+        )
+        return self._zip(lists, len(splits) - 1)
 
-    def _made(self) -> Struct:
-        return Struct(self.like, self._children(_made_apart), self.length)
-
-    def _children(self, separate: Callable[[Any], list[Column]]) -> list[Column]:
-        columns: list[Any] = [None] * len(self.like)
+    def _children(self, lone: Callable[[Any], Any], bundle: Callable[[Any], Any]) -> list[Any]:
+        """In the children's order, the result for each lone part, and those for each bundle."""
+        results: list[Any] = [None] * len(self.like)
         for place, part in zip(self.places, self.parts, strict=True):
             if isinstance(place, int):
-                columns[place] = part
+                results[place] = lone(part)
             else:
-                for index, column in zip(place, separate(part), strict=True):
-                    columns[index] = column
-        return columns
+                for index, result in zip(place, bundle(part), strict=True):
+                    results[index] = result
+        return results
 
     @property
     def nbytes(self) -> int:
@@ -143,10 +149,10 @@ def _apart(vectors: Any) -> list[Column]:
     return list(map(Dense, arrays))
 
 
-def _made_apart(vectors: Any) -> list[Column]:
-    """Columns that are about to be handed out, so their strings may as well be `bytes`."""
+def _arrays(vectors: Any) -> list[Array]:
+    """A new array for each child, as it is handed out."""
     is_text = isinstance(vectors, StringRows)
-    return list(map(Dense, strings_of(vectors.table) if is_text else _transposed(vectors.array)))
+    return strings_of(vectors.table) if is_text else _transposed(vectors.array)
 
 
 def _transposed(array: Array) -> list[Array]:

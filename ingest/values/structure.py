@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from operator import countOf
 from typing import Any
 
@@ -27,6 +27,8 @@ def rebuild(like: Any, items: Iterable[Any]) -> Any:
 
 def rebuild_rows(like: Any, columns: Sequence[Sequence[Any]]) -> list[Any]:
     """One container like `like` for each position in the equally long `columns`."""
+    if isinstance(like, dict) and len(columns[0]) == 1:
+        return [dict(zip(like, chain.from_iterable(columns), strict=True))]
     if isinstance(like, dict):
         # A copy has its keys in place, so filling it is quicker than building a dict.
         dicts = list(map(dict.copy, repeat(dict.fromkeys(like), len(columns[0]))))

@@ -18,7 +18,7 @@ from ingest.values import codec
 from ingest.values.columns import Column
 
 # Real checksums would turn nearly every input away before it reached a parser.
-cache_file.crc32c = lambda data, value=0: 0
+cache_file.block_crc = lambda data, value=0: 0
 _ODD_VALUES = [
     -1,
     0,
