@@ -223,7 +223,8 @@ def test_a_file_that_starts_early_fails_only_in_its_turn(tmp_path):
 @pytest.mark.skipif(not os.path.exists("/proc/self/fd"), reason="needs /proc")
 def test_dropping_the_iterator_closes_the_file_that_started_early(tmp_path):
     paths, parts = store_files(tmp_path, 3, is_gzip=True)
-    iterator = reading(TFRecordDataset(paths), 1 << 16)
+    # A long chunk could take in all of the last file, which would then be closed already.
+    iterator = iterate(TFRecordDataset(paths), Settings(block_bytes=1 << 16, chunk_rows=64))
     take(iterator, len(parts[0]) + len(parts[1]) * 3 // 4)
     assert eventually(lambda: os.path.realpath(paths[2]) in open_files(tmp_path))
     del iterator

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 from ingest.engine.context import Context
 from ingest.errors import InvalidArgumentError
+from ingest.values.abstract import Abstract
 from ingest.values.columns import Column
 
 INFINITE, UNKNOWN = -1, -2
@@ -62,7 +63,7 @@ def _field_names(kind: Any) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Node(ABC):
+class Node(Abstract):
     """An operator with its parameters. Fields that hold a node or a tuple of nodes are inputs."""
 
     # Whether the order of the elements is fixed from here on, whatever the inputs do.
@@ -89,11 +90,10 @@ class Node(ABC):
 
     @functools.cached_property
     def _input_fields(self) -> dict[str, Any]:
-        # Small inner datasets are built by the thousand, and `isinstance` is slow on an ABC.
         found = {}
         for name in _field_names(type(self)):
             value = getattr(self, name)
-            if Node in type(value[0] if type(value) is tuple and value else value).__mro__:
+            if isinstance(value[0] if type(value) is tuple and value else value, Node):
                 found[name] = value
         return found
 
@@ -122,8 +122,9 @@ class Node(ABC):
 
     def walk(self) -> Iterator[Node]:
         """Every node of the plan, inputs first."""
-        for node in self.inputs:
-            yield from node.walk()
+        for group in self._input_fields.values():
+            for node in group if type(group) is tuple else [group]:
+                yield from node.walk()
         yield self
 
 
@@ -151,8 +152,9 @@ def plan_of(dataset: Any, what: str) -> Node:
 
 def check_count(name: str, value: Any, least: int | None = 1, also: tuple[Any, ...] = ()) -> Any:
     """`value` as an int of at least `least`, unless it is one of `also`."""
-    if any(value is other or (other is not None and value == other) for other in also):
-        return value if value is None else int(value)
+    for other in also:
+        if value is other or (other is not None and value == other):
+            return value if value is None else int(value)
     try:
         count = operator.index(value)
     except TypeError:

@@ -17,8 +17,8 @@ from ingest.engine.threads import Workers, result_of
 from ingest.values.columns import Column
 
 CHUNK_SECONDS = 0.005
-# Built-in work that is quicker than this is not worth a thread, or the memory of a queue.
-_HANDOVER_SECONDS = 0.0003
+# Built-in work that is quicker than either is not worth a thread, or the memory of a queue.
+_HANDOVER_SECONDS, _HANDOVER_BYTES_A_SECOND = 0.0003, 5e9
 # Nor is it while the consumer waits for the input for this share of the work's time.
 _SPARE_SHARE, _RECENT = 0.1, 0.9
 
@@ -155,17 +155,20 @@ class Transform(Reader):
             )
         if self._user_code:
             self._pace.record(consumed, outcome.output.nbytes, seconds)
-        self._resize_window(seconds)
+        self._resize_window(task.chunk, seconds)
         return outcome.output
 
-    def _resize_window(self, seconds: float) -> None:
+    def _resize_window(self, chunk: Column, seconds: float) -> None:
         """Built-in work keeps no more threads busy than it needs: they would slow the others."""
         self._spare_seconds = _RECENT * self._spare_seconds - _SPARE_SHARE * seconds
-        is_light = seconds < _HANDOVER_SECONDS or self._spare_seconds > 0
-        if self._threads == 1 or (is_light and not self._user_code):
+        if self._threads == 1 or (not self._user_code and self._is_light(chunk, seconds)):
             self._window = 1
         else:
             self._window = min(self._window + 1, 2 * self._threads)
+
+    def _is_light(self, chunk: Column, seconds: float) -> bool:
+        least = max(_HANDOVER_SECONDS, chunk.nbytes / _HANDOVER_BYTES_A_SECOND)
+        return seconds < least or self._spare_seconds > 0
 
     def state(self) -> Any:
         return self._position

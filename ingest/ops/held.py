@@ -36,13 +36,16 @@ def held_rows(plan: Node) -> Column | None:
     return None
 
 
+def if_small(rows: Column) -> Column | None:
+    return rows if len(rows) <= _SMALL_ROWS and rows.nbytes <= _SMALL_BYTES else None
+
+
 @held_rows.register
 def _source_rows(plan: Slices | Range | Constant) -> Column | None:
     count = plan.cardinality()
     if not 0 <= count <= _SMALL_ROWS:
         return None
-    rows = plan.elements(0, count) if count else Objects([])
-    return rows if rows.nbytes <= _SMALL_BYTES else None
+    return if_small(plan.elements(0, count) if count else Objects([]))
 
 
 @held_rows.register

@@ -69,9 +69,8 @@ class Skip(Stepped):
 def _held_part(plan: Take | Skip) -> Column | None:
     if (rows := held_rows(plan.input)) is None:
         return None
-    count = plan.cardinality()
-    start = 0 if isinstance(plan, Take) else len(rows) - count
-    return rows.slice(start, start + count)
+    middle = len(rows) if plan.count < 0 else min(plan.count, len(rows))
+    return rows.slice(0, middle) if isinstance(plan, Take) else rows.slice(middle, len(rows))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,14 +109,14 @@ class _RepeatReader(Reader):
         self._node, self._context = node, context
         self._index, self._has_rows, position = state or (0, False, None)
         self._source = Cursor(node.input, node.pass_context(context, self._index), position)
-        is_wanted = context.settings.optimise and node.count not in (0, 1)
-        self._one_pass = held_rows(node.input) if is_wanted else None
+        self._may_hold = context.settings.optimise and node.count not in (0, 1)
 
     def read(self, demand: int) -> Column | None:
         node = self._node
         while self._index != node.count:
-            if self._one_pass and not self._has_rows:
-                return self._many_passes(self._one_pass)
+            # Asked before each pass, since a cache can be held only once it is filled.
+            if self._may_hold and not self._has_rows and (rows := held_rows(node.input)):
+                return self._many_passes(rows)
             chunk = self._source.read(demand)
             if chunk is not None:
                 self._has_rows = True
@@ -136,6 +135,8 @@ class _RepeatReader(Reader):
         left = UNLIMITED if count < 0 else count - self._index
         passes = max(1, min(fitting, left, 8 * self._index))
         self._index += passes
+        self._source.close()
+        self._source = Cursor(self._node.input, self._node.pass_context(self._context, self._index))
         return rows.shared().take(np.tile(np.arange(len(rows)), passes))
 
     def state(self) -> Any:

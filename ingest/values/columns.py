@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import chain, pairwise
 from typing import Any, Literal, Self
@@ -12,6 +12,7 @@ import numpy as np
 from ingest import kernels
 from ingest.errors import InvalidArgumentError
 from ingest.values import structure
+from ingest.values.abstract import Abstract
 from ingest.values.composite import RaggedTensor, SparseTensor, splits_of
 from ingest.values.dtypes import STRING, Array, dtype_name, object_array
 from ingest.values.elements import copy_element, element_bytes
@@ -23,7 +24,7 @@ def address_of(array: Array) -> int:
     return int(array.ctypes.data)
 
 
-class Column(ABC):
+class Column(Abstract):
     """Operators move elements with these methods and the functions below, and nothing else."""
 
     __slots__ = ()

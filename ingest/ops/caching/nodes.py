@@ -15,7 +15,8 @@ from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
 from ingest.formats.cache_file import CacheFile, Lineage
 from ingest.ops.caching.origin import FileSource, has_repeatable_order
 from ingest.ops.caching.passes import Filling, Place, Serving, cannot_resume, unpublished
-from ingest.ops.caching.stores import FileStore, Store, finished_of, locate
+from ingest.ops.caching.stores import FileStore, MemoryStore, Store, finished_of, locate
+from ingest.ops.held import held_rows, if_small
 from ingest.storage.urls import StorageOptions
 from ingest.values.columns import Column, Objects
 
@@ -105,6 +106,15 @@ class Cache(Unary):
         is_same_order = (ours.plan, ours.draws) == (stored.plan, stored.draws) and is_same_epoch
         is_best = place.upstream is None or has_repeatable_order(self.store.plan)
         return is_same_order and is_best and place.is_whole
+
+
+@held_rows.register
+def _remembered_rows(plan: Cache) -> Column | None:
+    """A saved place among held rows has no lineage, so filling again must need none."""
+    found = plan.store.finished if isinstance(plan.store, MemoryStore) else None
+    if found is None or found.damage or found.lineage.draws or len(found.blocks.splits) != 2:
+        return None
+    return if_small(found.blocks.block(0))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

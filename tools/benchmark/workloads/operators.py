@@ -171,6 +171,24 @@ def short_shuffled_repeat(library: Library) -> Any:
 
 
 @workload(2)
+def short_cached_repeat(library: Library) -> Any:
+    return library.Dataset.from_tensor_slices(table(20, 4)).cache().repeat(10_000).batch(256)
+
+
+@workload(2)
+def short_cached_shuffled_repeat(library: Library) -> Any:
+    rows = library.Dataset.from_tensor_slices(table(150, 4)).cache()
+    return rows.shuffle(150, 0).batch(32).repeat(1_000)
+
+
+@workload(1)
+def flat_map_with_shuffle(library: Library) -> Any:
+    rows = library.Dataset.from_tensor_slices(table(5_000, 8)[0])
+    slices = library.Dataset.from_tensor_slices
+    return rows.flat_map(lambda row: slices(row).shuffle(8, 0)).batch(1024)
+
+
+@workload(2)
 def zip_two(library: Library) -> Any:
     parts = map(library.Dataset.from_tensor_slices, table(300_000, 32))
     return library.Dataset.zip(*parts).batch(256)
