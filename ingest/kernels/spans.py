@@ -48,11 +48,12 @@ def make_bytes(table: Any, arrays_id: int, unfilled: Any) -> bool:
     """
     rows, width, size = table.shape
     arrays, cells = words_at(_contents(arrays_id), width), words_at(address_of(table), table.size)
-    ahead = max(_AHEAD, 3 * width)
+    ahead = max(_AHEAD, 2 * width)
     # A row's strings lie in one record, which is thus brought into the cache once.
     for row in range(rows):
         for column in range(width):
             cell = row * width + column
+            prefetch(address_of(table) + 8 * size * (cell + 3 * ahead))
             prefetch(item(cells, min(cell + ahead, rows * width - 1) * size))
             address = 0 if len(unfilled) else item(cells, cell * size)
             made = new_bytes_object(address, item(cells, cell * size + 1))

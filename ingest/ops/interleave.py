@@ -224,6 +224,8 @@ class _CycleReader(Reader):
         if not cursors or (has_gap and (self._fill_source(demand) or self._source.failing)):
             return None
         block = self._node.block_length
+        if len(cursors) == 1 and demand >= block:  # its chunks pass as they are, with no copy
+            wanted = cursors[0].fill(block, self._share(demand)) // block * block
         rounds = min(demand // (block * len(cursors)), -(-wanted // (block * len(cursors))))
         for cursor in cursors:
             rounds = min(rounds, cursor.fill(rounds * block, self._share(demand)) // block)

@@ -61,10 +61,11 @@ def allocate_strings(table: Array, unfilled: Array) -> list[Array]:
     held = np.fromiter(arrays, object, len(arrays))
     if not kernels.spans.make_bytes(table, id(held), unfilled):
         raise MemoryError
-    if len(unfilled):
-        lengths = table[:, :, LENGTH].ravel()
-        for cell in np.flatnonzero(lengths >= HUGE_BYTES).tolist():
-            prefer_huge_pages(unfilled.item(cell), lengths.item(cell))
+    lengths = table[:, :, LENGTH].ravel().tolist() if len(unfilled) else []
+    if max(lengths, default=0) >= HUGE_BYTES:
+        for address, length in zip(unfilled.tolist(), lengths, strict=True):
+            if length >= HUGE_BYTES:
+                prefer_huge_pages(address, length)
     return arrays
 
 
@@ -86,10 +87,11 @@ class Spans(Column):
     If `whole`, each owner is the `bytes` of its row.
     """
 
-    __slots__ = ("owners", "table", "whole")
+    __slots__ = ("_nbytes", "owners", "table", "whole")
 
     def __init__(self, table: Array, owners: Array, whole: bool = False) -> None:
         self.table, self.owners, self.whole = table, owners, whole
+        self._nbytes = 0
 
     @classmethod
     def within(cls, buffer: object, table: Array) -> Spans:
@@ -133,7 +135,8 @@ class Spans(Column):
 
     @property
     def nbytes(self) -> int:
-        return kernels.spans.total_length(self.table) + self.table.nbytes
+        self._nbytes = self._nbytes or kernels.spans.total_length(self.table) + self.table.nbytes
+        return self._nbytes
 
     def slice(self, start: int, stop: int) -> Spans:
         return Spans(self.table[start:stop], self.owners[start:stop], self.whole)
