@@ -15,6 +15,8 @@ from ingest.ops.parse import Parse
 from ingest.values.columns import Column, Lists, concat
 from ingest.values.structure import map_structure
 
+_WORTH_A_STEP_ROWS = 4096
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Batch(Stepped):
@@ -46,8 +48,11 @@ class Batch(Stepped):
     def step(self, source: Cursor, held: Column | None, demand: int) -> Step:
         size, have = self.batch_size, len(held or ())
         if have < size:
+            is_straddling = 0 < have + source.in_hand < size
             found = have + source.fill(size - have, min(demand * size, UNLIMITED) - have)
             count = found - found % size or found
+            if is_straddling and count >= max(4 * size, _WORTH_A_STEP_ROWS):
+                count = size  # only this batch is copied, and not the long chunk that it ends in
             if count > have:
                 taken = source.take(count - have)
                 held = concat([held, taken]) if held else taken
