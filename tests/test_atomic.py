@@ -96,3 +96,11 @@ def test_only_a_regular_file_is_replaced(tmp_path):
     for path in tmp_path / "pipe", tmp_path:
         with pytest.raises(AlreadyExistsError, match="not a regular file"):
             AtomicFile(str(path))
+
+
+def test_large_writes_leave_exactly_their_bytes(tmp_path):
+    pieces = [os.urandom(size) for size in (3, 700_001, 70_000, 1_500_000, 5)]
+    with AtomicFile(str(tmp_path / "data")) as file:
+        for piece in pieces:
+            file.write(piece)
+    assert (tmp_path / "data").read_bytes() == b"".join(pieces)

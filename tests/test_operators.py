@@ -154,3 +154,10 @@ def test_the_main_job(tmp_path):
             for part in (order[:4], order[4:8], order[8:])
         ],
     )
+
+
+@pytest.mark.parametrize("size", [7, 1000])
+def test_batches_that_straddle_long_chunks(size):
+    batches = list(Dataset.range(100_000).batch(size))
+    assert {len(batch) for batch in batches[:-1]} == {size}
+    assert np.array_equal(np.concatenate(batches), np.arange(100_000))

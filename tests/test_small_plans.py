@@ -118,8 +118,25 @@ def test_tiny_text_files_of_every_kind(tmp_path):
         (lambda: Dataset.range(9).skip(2).take(5).batch(2), [[2, 3], [4, 5], [6]]),
         (lambda: Dataset.from_tensors(np.arange(2)).padded_batch(1, [3]), [[[0, 1, 0]]]),
         (lambda: Dataset.range(3).batch(4, drop_remainder=True), []),
+        (lambda: Dataset.range(3).map(lambda x: x * 2).cache(), [0, 2, 4]),
+        (lambda: Dataset.range(9).filter(lambda x: x > 3).cache().skip(1).take(9), [5, 6, 7, 8]),
     ],
 )
 def test_short_passes(one_pass, expected):
     check_contract(lambda: one_pass().repeat(30), expected * 30)
     check_contract(lambda: Dataset.range(20).flat_map(lambda _: one_pass()), expected * 20)
+
+
+def test_a_repeated_cache_keeps_its_first_order_when_resumed_without_its_elements():
+    def build():
+        return Dataset.range(5).shuffle(5, seed=1).cache().repeat(30)
+
+    first_order = [int(x) for x in Dataset.range(5).shuffle(5, seed=1)]
+    check_contract(build, first_order * 30)
+
+
+def test_a_repeated_cache_runs_its_input_once():
+    calls = []
+    dataset = Dataset.range(4).map(lambda x: calls.append(x) or x).cache().repeat(1000)
+    assert list(dataset) == [0, 1, 2, 3] * 1000
+    assert calls == [0, 1, 2, 3]

@@ -210,6 +210,10 @@ class _Rationed:
     def failing(self) -> bool:
         return self._source.failing
 
+    @property
+    def in_hand(self) -> int:
+        return min(self._source.in_hand, self._allowed)
+
     def fill(self, count: int, demand: int) -> int:
         return min(self._source.fill(count, demand), self._allowed)
 

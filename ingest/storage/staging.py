@@ -74,7 +74,7 @@ class StagedFile:
     def _reserve(self, size: int) -> None:
         """Have the space found at once and not page by page, which is a third of a write.
 
-        A failure shows in the write. `os.posix_fallocate` would write zeros where this does nothing.
+        A failure shows in the write. Where this does nothing, `posix_fallocate` writes zeros.
         """
         if _libc and size >= _RESERVED_FROM_BYTES:
             span = ctypes.c_int64(self._size), ctypes.c_int64(size)
