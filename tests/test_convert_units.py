@@ -182,5 +182,5 @@ def test_a_folder_holds_one_whole_set_of_shards():
 def test_a_shortened_shard_is_an_error():
     (file,) = convert("in-0", "corpus").files
     os.truncate(file, 100)
-    with pytest.raises(DataLossError, match="should have 10 rows, but has 5"):
+    with pytest.raises(DataLossError, match="cut short: it has 100 bytes"):
         convert("corpus", "out")

@@ -337,3 +337,35 @@ def version_1_elements():
 
 def test_version_1_stays_readable():
     assert exact(list(ingest.read(FIXTURES / "corpus-v1"))) == exact(version_1_elements())
+
+
+def test_a_lost_record_moves_no_boundary(tmp_path):
+    numbers(10).write(tmp_path, num_shards=1)
+    (shard,) = tmp_path.glob("data-*")
+    content = bytearray(shard.read_bytes())
+    content[len(content) // 10 + 14] ^= 1
+    shard.write_bytes(content)
+    for split, expected in {"[:50%]": [0, 2, 3, 4], "[50%:]": range(5, 10), "[1:3]": [2]}.items():
+        with pytest.warns(ingest.DamageWarning):
+            found = plain(ingest.read(tmp_path, split).ignore_errors())
+        assert found == [{"n": n} for n in expected]
+
+
+def test_splits_whose_values_were_stored_in_different_ways(tmp_path):
+    train, test = [{"x": 1.0, "v": [1]}, {"x": 2.5, "v": [1, 2]}], [{"x": 9.99, "v": [3]}]
+    for name, rows in {"train": train, "test": test, "other": [{"x": 1, "v": [3]}]}.items():
+        Dataset.range(len(rows)).map(rows.__getitem__).write(tmp_path / name)
+    check_contract(lambda: ingest.read(tmp_path, "train+test"), train + test)
+    assert plain(ingest.read(tmp_path, "test+train[1:]", columns=iter(["x"]))) == [
+        {"x": 9.99},
+        {"x": 2.5},
+    ]
+    with pytest.raises(InvalidArgumentError, match="'x' is first float64 and then int64"):
+        ingest.read(tmp_path, "train+other")
+
+
+@pytest.mark.parametrize("split", ["[2shard]", "[:3shard]", "[-3shard:]"])
+def test_a_slice_past_the_last_shard(tmp_path, split):
+    numbers(4).write(tmp_path, num_shards=2)
+    with pytest.raises(InvalidArgumentError, match="past its 2 shards"):
+        ingest.read(tmp_path, split)

@@ -124,7 +124,7 @@ def test_a_manifest_shows_a_cut_between_records():
     shard.write_bytes(framed(RECORDS[:4]))
     code, output = run("verify", "corpus")
     assert code == 1
-    assert "lists 10 records, but the shard holds 4" in output
+    assert "it holds 4 of its 10 records" in output
 
 
 def test_repair_command():

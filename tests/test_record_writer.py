@@ -238,3 +238,18 @@ def test_the_kernel_encodes_as_protobuf_does(seed):
 def test_splits_that_do_not_fit_never_reach_the_kernel(splits):
     with pytest.raises(ValueError, match="row"):
         encode_examples(2, {"x": WireFeature(Dense(np.arange(3)), splits)})
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("\ud800", "not valid Unicode"),
+        (ingest.RaggedTensor.from_row_lengths([1], [1]), "Dataset.write"),
+    ],
+)
+def test_values_that_one_example_cannot_hold(tmp_path, value, cause):
+    with (
+        ingest.TFRecordWriter(tmp_path / "data") as writer,
+        pytest.raises(ingest.InvalidArgumentError, match=cause),
+    ):
+        writer.write({"x": value})

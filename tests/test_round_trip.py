@@ -245,3 +245,12 @@ def test_decimal_forms_are_those_that_numpy_prints():
     short = rng.integers(0, 10**7, 20_000) / 10.0 ** rng.integers(-8, 12, 20_000)
     values = np.concatenate([any_bits, f32(short), f32(2.0 ** np.arange(-149, 128))])
     np.testing.assert_array_equal(by_decimal_form(values), values.astype(str).astype(float))
+
+
+@pytest.mark.parametrize("value", [1, {"y": 1}])
+def test_a_batch_of_nones_stays_none(tmp_path, value):
+    Dataset.range(2).map(lambda index: {"x": [value, None][index]}).write(tmp_path / "rows")
+    batches = ingest.read(tmp_path / "rows").batch(1)
+    batches.write(tmp_path / "batches")
+    first, second = ingest.read(tmp_path / "batches")
+    assert exact([first]) == exact([next(iter(batches))]) and second == {"x": None}

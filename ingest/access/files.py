@@ -13,11 +13,10 @@ from ingest.engine.transform import Outcome
 from ingest.errors import DataLossError
 from ingest.formats.framing import FRAMING_BYTES
 from ingest.formats.index import Index
-from ingest.formats.index_store import for_each_file
 from ingest.formats.tfrecord import count_sound
 from ingest.storage.checksums import block_crc
 from ingest.storage.compression import PLAIN
-from ingest.storage.files import StoredFile
+from ingest.storage.files import StoredFile, for_each_file
 from ingest.storage.inflated import inflated_copy
 from ingest.storage.scattered import ScatteredReader
 from ingest.storage.urls import is_local

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import cast
 
 from ingest.corpus.chunks import chunks_of
-from ingest.corpus.shards import ReadRange, ShardRange
+from ingest.corpus.shards import ReadRange, ShardRange, whole_shards
 from ingest.engine.node import UNLIMITED
-from ingest.formats.manifest import MANIFEST_NAME, Manifest, Shard, load_manifest
+from ingest.formats.manifest import MANIFEST_NAME, Manifest, load_manifest
 from ingest.formats.tfrecord import TFRecordFormat
 from ingest.inspection import record_chunks
 from ingest.storage.files import StoredFile
@@ -34,9 +34,12 @@ class InputFile:
     def name(self) -> str:
         return redact(self.url)
 
-    @property
-    def shard(self) -> Shard | None:
-        return self.listed.shard if self.listed else None
+    def check_listed(self, records: int) -> None:
+        """Raise unless a file that was found to hold `records` is the one that is listed."""
+        if self.listed:
+            self.listed.check_count(records, has_ended=True)
+            self.listed.check_size(self.size())
+            self.listed.check_version()
 
     def chunks(self) -> Iterator[Spans]:
         if self.listed:
@@ -90,8 +93,7 @@ def find_inputs(names: tuple[str, ...], options: StorageOptions) -> Inputs:
     for url in map(as_url, names):
         if _may_be_folder(url, options) and (manifest := load_manifest(url, options)):
             manifests[url] = manifest
-            folder = Folder(url, options)
-            parts = [ShardRange(folder, it, 0, it.records, manifest.id) for it in manifest.shards]
+            parts = whole_shards(Folder(url, options), manifest)
             files += [InputFile(part.url, options, part) for part in parts]
         else:
             matches = expand([url], options)

@@ -203,11 +203,8 @@ class _Conversion:
         return target
 
     def _surveyed(self, inputs: formats.Inputs) -> tuple[Source, list[str | None]]:
-        options = self._options
-        if self._is_copy(inputs):
-            source: FileSource = RecordSource(inputs.urls, options, inputs.manifest)
-        else:
-            source = formats.load(inputs.format, "Source")(inputs.urls, options, inputs.manifest)
+        kind = RecordSource if self._is_copy(inputs) else formats.load(inputs.format, "Source")
+        source: FileSource = kind(inputs.urls, self._options, inputs.manifest, inputs.listed)
         found = self._phases.run(
             "Surveying", len(source.urls), source, list(map(_Survey, source.urls))
         )

@@ -19,7 +19,7 @@ from ingest.convert.arrow import (
 )
 from ingest.convert.features import FEATURE_LISTS, ExampleDecoder, Key, binary_features, wire_type
 from ingest.convert.options import Options
-from ingest.convert.records import RecordSink, counted, read_records
+from ingest.convert.records import RecordSink, counted, read_records, records_of
 from ingest.convert.schemas import (
     conformed_batch,
     is_list,
@@ -151,7 +151,7 @@ class ExampleSource(TableSource):
         return ExampleDecoder(self._surveyed, self.options).decode
 
     def tables(self, part: Part) -> Iterator[Any]:
-        return map(self.decoder(), read_records(part.place, self.options))
+        return map(self.decoder(), records_of(self, part))
 
 
 def _require_examples(schema: Schema) -> None:
@@ -247,7 +247,7 @@ class RawSource(TableSource):
         return counted(self, url), pa.schema([("record", pa.binary())])
 
     def tables(self, part: Part) -> Iterator[Any]:
-        for records in read_records(part.place, self.options):
+        for records in records_of(self, part):
             yield pa.record_batch({"record": to_arrow(records)})
 
 

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from ingest import extras
 from ingest.convert.options import Options
+from ingest.corpus.shards import ShardRange, check_listing, whole_shards
 from ingest.errors import InvalidArgumentError, NotFoundError
-from ingest.formats.manifest import Manifest, load_manifest
+from ingest.formats.manifest import MANIFEST_NAME, Manifest, load_manifest
 from ingest.storage import listing
 from ingest.storage.compression import PLAIN
 from ingest.storage.folders import Folder
@@ -92,6 +93,7 @@ class Inputs(NamedTuple):
     urls: list[str]
     manifest: Manifest | None = None
     notes: tuple[str, ...] = ()
+    listed: Sequence[ShardRange] = ()
 
 
 def find_inputs(names: Sequence[str], options: Options) -> Inputs:
@@ -105,6 +107,11 @@ def find_inputs(names: Sequence[str], options: Options) -> Inputs:
             raise InvalidArgumentError(f"{redact(folders[0])} is a folder; convert it by itself")
         return _in_folder(Folder(folders[0], options.storage_options), options)
     urls = listing.expand(names, options.storage_options)
+    for home, name in map(posixpath.split, urls):
+        if name == MANIFEST_NAME and len(urls) > 1 and load_manifest(home, options.storage_options):
+            raise InvalidArgumentError(
+                f"the input includes a corpus's manifest; give its folder, {redact(home)!r}"
+            )
     for url in filter(is_local, urls):
         if os.path.exists(url) and not os.path.isfile(url):
             raise InvalidArgumentError(f"{url} cannot be read twice; give - for standard input")
@@ -125,8 +132,9 @@ def _one_format(urls: list[str]) -> str:
 def _in_folder(folder: Folder, options: Options) -> Inputs:
     named = options.source_format
     if named in (None, *RECORD_FORMATS) and (manifest := load_manifest(folder.url, folder.options)):
-        urls = [folder.url_of(shard.name) for shard in manifest.shards]
-        return Inputs(named or "tfrecord", urls, manifest)
+        listed = whole_shards(folder, manifest)
+        check_listing(listed)
+        return Inputs(named or "tfrecord", [part.url for part in listed], manifest, (), listed)
     names = sorted(name for name in folder.sizes() if not name.startswith((".", "_")))
     # Such files describe the data beside them far more often than they are the data.
     data = [name for name in names if suffix_of(name) not in ("json", "txt", "md")]

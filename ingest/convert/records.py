@@ -21,9 +21,19 @@ def read_records(url: str, options: Options) -> Iterator[Spans]:
     return decoded(TFRecordFormat(None), url, options)
 
 
+def records_of(source: Source, part: Part) -> Iterator[Spans]:
+    """The records of one input file, which must be the one that a manifest lists."""
+    listed = source.listed.get(part.place)
+    for records in read_records(part.place, source.options):
+        if listed:
+            listed.check_version()
+            listed = None
+        yield records
+
+
 def counted(source: Source, url: str) -> list[Part]:
-    if shard := source.shards.get(url):
-        return [Part(redact(url), shard.records, shard.size, url)]
+    if listed := source.listed.get(url):
+        return [Part(redact(url), listed.shard.records, listed.shard.size, url)]
     rows = size = 0
     for records in read_records(url, source.options):
         rows, size = rows + len(records), size + int(records.lengths.sum())
@@ -35,7 +45,7 @@ class RecordSource(FileSource):
         return counted(self, url), None
 
     def batches(self, part: Part) -> Iterator[Batch]:
-        return read_records(part.place, self.options)
+        return records_of(self, part)
 
 
 class Encoded:

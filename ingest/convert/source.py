@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ingest.convert.options import Options
+from ingest.corpus.shards import ShardRange
 from ingest.errors import DataLossError
 from ingest.formats.decoding import FileFormat
 from ingest.formats.manifest import Manifest
@@ -37,13 +38,20 @@ class Source(ABC):
     """Rows, in parts that can each be read anywhere.
 
     `schema` is a pyarrow Schema, or None for records that are copied. `notes` are for the user.
+    `listed` has what the manifest says of each URL.
     """
 
     schema: Any = None
 
-    def __init__(self, urls: Sequence[str], options: Options, manifest: Manifest | None = None):
+    def __init__(
+        self,
+        urls: Sequence[str],
+        options: Options,
+        manifest: Manifest | None = None,
+        listed: Sequence[ShardRange] = (),
+    ):
         self.urls, self.options, self.manifest = list(urls), options, manifest
-        self.shards = dict(zip(urls, manifest.shards, strict=True)) if manifest else {}
+        self.listed = {part.url: part for part in listed}
         self.parts: list[Part] = []
         self.notes: list[str] = []
 

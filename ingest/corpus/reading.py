@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 
 from ingest.corpus import tfds
-from ingest.corpus.selection import choose_columns, choose_ranges
-from ingest.corpus.shards import ReadShards, ShardRange
+from ingest.corpus.chunks import RECORDS
+from ingest.corpus.selection import choose_columns, choose_ranges, terms_of
+from ingest.corpus.shards import ReadShards, ShardRange, whole_shards
 from ingest.engine.node import Node
 from ingest.errors import InvalidArgumentError, NotFoundError
 from ingest.formats import logical
 from ingest.formats.assembly import Assembler
 from ingest.formats.manifest import MANIFEST_NAME, Manifest, load_manifest
 from ingest.formats.tfds_parser import ImageDecoder
+from ingest.ops.combining import Concatenate
 from ingest.ops.parse import Parse
 from ingest.storage.folders import Folder, is_plain_name
 from ingest.storage.urls import redact
@@ -37,6 +40,7 @@ def reading_plan(
 def _corpus_plan(folder: Folder, split: str | None, columns: Iterable[str] | None) -> Node:
     """A split's name is that of a folder within `folder`. With no name, it is `folder` itself."""
     manifests: list[Manifest] = []
+    columns = columns if columns is None or isinstance(columns, str) else list(columns)
 
     def ranges_of(name: str) -> list[ShardRange]:
         if name and not is_plain_name(name):
@@ -46,17 +50,26 @@ def _corpus_plan(folder: Folder, split: str | None, columns: Iterable[str] | Non
         if manifest is None:
             raise _no_corpus(folder, name)
         manifests.append(manifest)
-        return [ShardRange(home, it, 0, it.records, manifest.id) for it in manifest.shards]
+        return whole_shards(home, manifest)
 
     records = ReadShards.of(choose_ranges(split or "", ranges_of))
     schemas = [manifest.schema for manifest in manifests if manifest.records]
     if any(schema != schemas[0] for schema in schemas):
-        raise InvalidArgumentError(
-            f"the parts of {split!r} differ in their schemas; read each, and concatenate them"
-        )
+        # Sizes, Nones and the way that float64 is stored follow the values, and may differ.
+        _require_one_kind(schemas, split)
+        terms = zip(terms_of(split or ""), manifests, strict=True)
+        return Concatenate(tuple(_corpus_plan(folder, it, columns) for it, m in terms if m.records))
     whole: logical.Schema | None = schemas[0] if schemas else None
     chosen = choose_columns(whole, columns) if schemas else None
     return records if chosen is None else Parse(records, Assembler(chosen, whole))
+
+
+def _require_one_kind(schemas: list[logical.Schema | None], split: str | None) -> None:
+    try:
+        functools.reduce(logical.merge, [RECORDS if it is None else it for it in schemas])
+    except InvalidArgumentError as error:
+        cause = str(error).partition(";")[0]
+        raise InvalidArgumentError(f"the parts of {split!r} do not match: {cause}") from None
 
 
 def _no_corpus(folder: Folder, name: str) -> NotFoundError:

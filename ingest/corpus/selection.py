@@ -18,10 +18,8 @@ _BOUND = re.compile(r"(?P<number>-?\d[\d_]*(\.\d+)?)\s*(?P<unit>%|shard)?")
 
 def choose_ranges(split: str, ranges_of: Callable[[str], list[ShardRange]]) -> list[ShardRange]:
     """The records that a split such as "train[:90%]+test" stands for."""
-    if not isinstance(split, str):
-        raise TypeError(f"split must be one string, not {split!r}; call read once for each split")
     chosen = []
-    for term in split.split("+"):
+    for term in terms_of(split):
         match = _SPLIT.fullmatch(term.strip())
         if not match:
             raise _bad_split(split)
@@ -30,6 +28,12 @@ def choose_ranges(split: str, ranges_of: Callable[[str], list[ShardRange]]) -> l
             ranges = _cut(ranges, *_bounds(text, ranges, split))
         chosen += ranges
     return chosen
+
+
+def terms_of(split: str) -> list[str]:
+    if not isinstance(split, str):
+        raise TypeError(f"split must be one string, not {split!r}; call read once for each split")
+    return split.split("+")
 
 
 def _bad_split(split: str) -> InvalidArgumentError:
@@ -60,6 +64,10 @@ def _bounds(text: str, ranges: list[ShardRange], split: str) -> tuple[int, int]:
             ends.append(round(percent * total / 100) + total * (percent < 0))
         else:
             number = int(match["number"])
+            if match["unit"] and abs(number) > len(counts):
+                raise InvalidArgumentError(
+                    f"the split {split!r} reaches past its {len(counts):,} shards"
+                )
             ends.append(sum(counts[:number]) if match["unit"] else number)
     if any(abs(end or 0) > total for end in ends):
         raise InvalidArgumentError(f"the split {split!r} reaches past its {total:,} records")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ingest.engine.cursor import Cursor
 from ingest.engine.damage import keep_fatal
 from ingest.engine.node import HIDDEN, Learn, Node, Reader
 from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError, OpError
-from ingest.formats.manifest import HEAD_BYTES, MANIFEST_NAME, Shard, tail_digest
+from ingest.formats.manifest import HEAD_BYTES, MANIFEST_NAME, Manifest, Shard, tail_digest
 from ingest.formats.tfrecord import TFRecordFormat
 from ingest.ops.files import ReadFile
 from ingest.ops.interleave import Cycling
@@ -22,6 +22,7 @@ from ingest.storage.folders import Folder
 from ingest.storage.output import TAIL_BYTES
 from ingest.storage.urls import redact
 from ingest.values.columns import Column
+from ingest.values.spans import RECORD, Spans
 from ingest.values.specs import TensorSpec
 
 
@@ -81,6 +82,10 @@ class ShardRange(NamedTuple):
                 "another version of the corpus; copy it again",
                 redact(self.url),
             )
+
+
+def whole_shards(folder: Folder, manifest: Manifest) -> list[ShardRange]:
+    return [ShardRange(folder, it, 0, it.records, manifest.id) for it in manifest.shards]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,9 +176,14 @@ class _RangeReader(Reader):
             raise
         if chunk is None:
             return None
-        self._seen = seen + len(chunk)
-        start, stop = (min(max(at - seen, 0), len(chunk)) for at in (part.start, part.stop))
-        return chunk.slice(start, stop)
+        # By number and not by count, so that a record lost to damage moves no boundary.
+        numbers = cast(Spans, chunk).table[:, RECORD]
+        start, stop = numbers.searchsorted([part.start, part.stop]).tolist()
+        if not is_partial:
+            stop = min(len(chunk), part.stop - seen)
+        if not is_partial or numbers[-1] + 1 < part.stop:
+            self._seen = seen + len(chunk)
+        return chunk.slice(min(start, stop), stop)
 
     def state(self) -> Any:
         return self._source.position(), self._seen

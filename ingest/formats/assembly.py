@@ -10,8 +10,8 @@ import numpy as np
 
 from ingest import kernels
 from ingest.formats import fields, floats, logical, restoring
-from ingest.formats.example import Parser
 from ingest.formats.logical import Field, Group, Path, Schema, feature_name
+from ingest.formats.parser import Parser
 from ingest.formats.partitions import Misfit
 from ingest.formats.restoring import numbers_in, require
 from ingest.values.codec import namedtuple_class
@@ -34,8 +34,6 @@ _INT64 = np.dtype(np.int64)
 class Assembler(Parser):
     """Gives elements of `schema`. If that is part of what was written, `whole` is all of it."""
 
-    pads = False
-
     def __init__(self, schema: Schema, whole: Schema | None = None) -> None:
         self._schema, self._whole = schema, whole or schema
         wanted = list(_wire_fields(schema, (), nullable=False))
@@ -54,9 +52,6 @@ class Assembler(Parser):
 
     def spec(self) -> Any:
         return _spec(self._schema)
-
-    def _pad(self, parsed: Any, splits: Array) -> Column:
-        return Lists(parsed.stackable(), splits)
 
     def _parse(self, records: Spans) -> tuple[Any, str | None]:
         columns, rows, cause, _ = self._reader.read(records)

@@ -16,8 +16,8 @@ from ingest import kernels
 from ingest.errors import InvalidArgumentError
 from ingest.extras import require
 from ingest.formats.csv import Dialect, as_bytes
-from ingest.formats.example import Parser
 from ingest.formats.fields import lasting_spans
+from ingest.formats.parser import Parser
 from ingest.formats.partitions import first_true
 from ingest.values.columns import Column, Dense, Struct, address_of
 from ingest.values.composite import splits_of

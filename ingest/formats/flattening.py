@@ -57,6 +57,11 @@ def without_nulls(column: Column) -> tuple[Column, Array | None]:
     """The elements that are not None, and which they are if that is not all."""
     if isinstance(column, Dense) and column.array.dtype == STRING and column.array.ndim == 1:
         column = Objects(column.array.tolist())
+    items = column
+    while isinstance(items, Lists):
+        items = items.values
+    if items is not column and isinstance(items, Objects) and items and items.items[0] is None:
+        column = Objects(column.rows())  # a batch of Nones is None
     if isinstance(column, Objects) and type(None) in set(map(type, column.items)):
         present = [item is not None for item in column.items]
         return Objects(list(compress(column.items, present))), np.array(present)

@@ -5,25 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from ingest.errors import DataLossError, InvalidArgumentError, OpError
 from ingest.formats.decoding import FileFormat
 from ingest.formats.index import Index, build_index, dali_index, edges_of
 from ingest.formats.tfrecord import TFRecordFormat
 from ingest.storage.atomic import AtomicFile
-from ingest.storage.files import StoredFile
+from ingest.storage.files import StoredFile, for_each_file
 from ingest.storage.folders import Folder
 from ingest.storage.urls import StorageOptions, is_local
 from ingest.storage.user_cache import cache_folder, location_of, name_for
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_FILES_AT_ONCE = 8
 
 
 def index_of(file: StoredFile, file_format: FileFormat) -> Index:
@@ -50,21 +43,11 @@ def indexes_of(files: Sequence[tuple[StoredFile, FileFormat]]) -> list[Index]:
     return for_each_file(lambda pair: index_of(*pair), files)
 
 
-def for_each_file(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Long `work` on each file, a few at a time, whether they are local or remote."""
-    pool = ThreadPoolExecutor(_FILES_AT_ONCE, "ingest")
-    try:
-        # The first call sets up the client that the others share.
-        return [*map(work, items[:1]), *pool.map(work, items[1:])]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
 def record_counts(
     urls: Sequence[str], file_format: FileFormat, options: StorageOptions = None
 ) -> list[int]:
     files = [(StoredFile(url, options), file_format) for url in urls]
-    step = 16 * _FILES_AT_ONCE  # so that the offsets of a whole corpus are never held together
+    step = 128  # so that the offsets of a whole corpus are never held together
     groups = (indexes_of(files[at : at + step]) for at in range(0, len(files), step))
     return [index.records for group in groups for index in group]
 

@@ -14,6 +14,7 @@ from ingest.formats.flattening import unwritable
 from ingest.formats.protos.example_pb2 import Example
 from ingest.formats.shredding import store
 from ingest.values.columns import Dense
+from ingest.values.composite import RaggedTensor, SparseTensor
 from ingest.values.dtypes import STRING, to_array
 from ingest.values.spans import Spans
 
@@ -21,7 +22,10 @@ from ingest.values.spans import Spans
 def serialize(element: Mapping[Any, Any], float64: floats.Float64Option) -> bytes:
     example = Example()
     example.features.SetInParent()
-    _add(example.features.feature, element, float64, "")
+    try:
+        _add(example.features.feature, element, float64, "")
+    except UnicodeEncodeError as error:
+        raise InvalidArgumentError(f"{error.object!r:.60} is not valid Unicode") from None
     return example.SerializeToString(deterministic=True)
 
 
@@ -58,6 +62,11 @@ def _new(features: Any, name: str) -> Any:
 def _add_array(features: Any, name: str, value: Any, mode: str) -> None:
     if isinstance(value, np.ma.MaskedArray):
         raise unwritable((name,), "a masked array, whose mask would be lost")
+    if isinstance(value, (RaggedTensor, SparseTensor)):
+        raise InvalidArgumentError(
+            f"feature {name!r} is a {type(value).__name__}; write its arrays as features, or use "
+            "Dataset.write"
+        )
     try:
         array = to_array(value, wide=True)
     except InvalidArgumentError as error:

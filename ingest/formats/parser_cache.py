@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from math import copysign
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ingest.formats.example import Parser
+from ingest.formats.parser import Parser
 
 Kind = TypeVar("Kind", bound=Parser)
 _MOST_PARSERS = 128
@@ -36,8 +37,21 @@ def _snapshot(value: Any) -> Any:
     if isinstance(value, (tuple, list)):
         items = [_snapshot(item) for item in value]
         return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, (int, float, np.number)) and type(value) is not bool and value == 0:
+        return _SameZero(value)
     is_nan = isinstance(value, (float, np.floating)) and np.isnan(value)
     return _SameArray(value) if is_nan or isinstance(value, np.ndarray) else value
+
+
+class _SameZero:
+    """As a default, -0.0 is not 0.0."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __eq__(self, other: Any) -> bool:
+        ours = self._value
+        return other is ours or (other == 0 and copysign(1, other) == copysign(1, ours))
 
 
 class _SameArray:

@@ -112,6 +112,8 @@ def _default(value: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
         raise ValueError(f"the default {value!r} is not {dtype_name(dtype)}")
     if array.size != math.prod(shape):
         raise ValueError(f"the default {value!r} does not have the shape {shape}")
+    if array.dtype.kind == "u" and dtype.kind == "i" and (array > np.iinfo(dtype).max).any():
+        raise ValueError(f"the default {value!r} does not fit {dtype_name(dtype)}")
     return array.astype(dtype)
 
 

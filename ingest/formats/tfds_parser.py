@@ -14,8 +14,8 @@ import numpy as np
 from ingest.errors import InvalidArgumentError
 from ingest.formats import fields, restoring
 from ingest.formats.decoding import SIZE_LIMIT
-from ingest.formats.example import Parser
 from ingest.formats.logical import Group, Path, feature_name
+from ingest.formats.parser import Parser
 from ingest.formats.partitions import Misfit
 from ingest.formats.tfds_features import Leaf, Shape
 from ingest.values import structure
@@ -36,8 +36,6 @@ _GUESSED_SIZE, _GUESSED_LENGTH = 256, 64
 class TfdsParser(Parser):
     """Gives the elements that a tree from `read_features` describes."""
 
-    pads = False
-
     def __init__(self, tree: Any, decode_image: ImageDecoder | None) -> None:
         self._tree, self._decode_image = tree, decode_image
         self._parts = _parts_of(tree, (), decode_image)
@@ -53,9 +51,6 @@ class TfdsParser(Parser):
 
     def spec(self) -> Any:
         return structure.map_structure(lambda part: part.spec, self._parts)
-
-    def _pad(self, parsed: Any, splits: Array) -> Column:
-        return Lists(parsed.stackable(), splits)
 
     def _parse(self, records: Spans) -> tuple[Any, str | None]:
         read, rows, cause, _ = self._reader.read(records)

@@ -14,7 +14,6 @@ from ingest import kernels
 from ingest.errors import DataLossError, InvalidArgumentError
 from ingest.formats.decoding import MAX_ROWS, SIZE_LIMIT, Decoder, FileFormat, Resumed
 from ingest.formats.framing import FRAMING_BYTES, HEADER_BYTES, is_sound_header
-from ingest.formats.framing import masked_crc as masked_crc
 from ingest.formats.resynchronise import pass_damaged_record
 from ingest.storage.checksums import block_crc
 from ingest.storage.compression import GZIP, PLAIN, ZLIB, check_stream, compression_of

@@ -11,7 +11,8 @@ import numpy as np
 from ingest.engine.context import Context, Scope
 from ingest.engine.node import Node
 from ingest.engine.traversal import Traversal
-from ingest.formats.example import ExampleParser, Parser, SequenceParser, records_in
+from ingest.formats.example import ExampleParser, SequenceParser
+from ingest.formats.parser import Parser, records_in
 from ingest.formats.survey import survey
 from ingest.values.spans import Spans
 

@@ -13,7 +13,7 @@ from ingest.engine.context import Context
 from ingest.engine.node import HIDDEN, TUNING, UNLIMITED, Learn, Node, Reader, Unary
 from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
-from ingest.formats.example import Parser, holds_batches, records_in
+from ingest.formats.parser import Parser, holds_batches, records_in
 from ingest.ops.inference import Inference
 from ingest.ops.parse_functions import ParseFunction, recognise
 from ingest.values.columns import Column, Lists, Objects, Struct

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from ingest.formats.example import holds_batches
+from ingest.formats.parser import holds_batches
 from ingest.values.columns import Column, Struct
 from ingest.values.spans import Spans
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ingest.errors import InvalidArgumentError
-from ingest.formats.example import Parser
+from ingest.formats.parser import Parser
 from ingest.ops.parse import parse_chunk
 from ingest.ops.visiting import Visit, current
 from ingest.values.spans import Spans

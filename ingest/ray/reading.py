@@ -21,7 +21,6 @@ from ingest.convert.formats import Inputs, find_inputs
 from ingest.convert.options import Options
 from ingest.convert.source import groups_of
 from ingest.corpus.pieces import Piece, split
-from ingest.corpus.shards import ShardRange, check_listing
 from ingest.dataset.files import Paths, as_urls
 from ingest.engine.node import check_count
 from ingest.errors import InvalidArgumentError
@@ -34,7 +33,6 @@ from ingest.ray.cluster import cluster_cores, run_on_cluster
 from ingest.ray.decoding import Converted, Decoding, Parsed, Raw, require_columns
 from ingest.storage.compression import PLAIN
 from ingest.storage.files import StoredFile, for_each_url
-from ingest.storage.folders import Folder
 from ingest.storage.urls import StorageOptions, absolute_url, redact
 from ingest.values.spans import Spans
 
@@ -125,15 +123,12 @@ def _find_files(paths: Paths, options: Options) -> tuple[list[Piece], list[Manif
     unlisted = [url for inputs in found if not inputs.manifest for url in inputs.urls]
     sizes = iter(for_each_url(lambda url: StoredFile(url, storage).size, unlisted))
     files = []
-    for name, (_, urls, manifest, notes) in zip(names, found, strict=True):
+    for name, (_, urls, manifest, notes, listed) in zip(names, found, strict=True):
         for note in notes:
             warnings.warn(f"{redact(name)}: {note}", stacklevel=3)
         if manifest is None:
             files += [Piece(url, next(sizes)) for url in urls]
             continue
-        folder = Folder(name, storage)
-        listed = [ShardRange(folder, it, 0, it.records, manifest.id) for it in manifest.shards]
-        check_listing(listed)
         files += [Piece(part.url, part.shard.size, part) for part in listed if part.stop]
     return files, [it.manifest for it in found if not it.manifest or it.manifest.records]
 

@@ -7,7 +7,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ingest.storage.credentials import identity
 from ingest.storage.failures import changed
@@ -151,10 +151,15 @@ def for_each_url(function: Callable[[str], T], urls: Sequence[str]) -> list[T]:
     """`function` of each URL, in order, with the round trips of remote ones overlapped."""
     if len(urls) < 2 or all(map(is_local, urls)):
         return list(map(function, urls))
-    pool = ThreadPoolExecutor(CONNECTIONS // 2, "ingest")
+    return for_each_file(function, urls, CONNECTIONS // 2)
+
+
+def for_each_file(work: Callable[[Any], T], files: Sequence[Any], at_once: int = 8) -> list[T]:
+    """`work` on each file, several at a time, whether they are local or remote."""
+    pool = ThreadPoolExecutor(at_once, "ingest")
     try:
         # The first call sets up the client that the others share.
-        return [function(urls[0]), *pool.map(function, urls[1:])]
+        return [*map(work, files[:1]), *pool.map(work, files[1:])]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

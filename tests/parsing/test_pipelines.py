@@ -271,3 +271,15 @@ def test_what_the_sample_did_not_show_is_an_error(tmp_path, monkeypatch, late, m
         list(dataset)
     items = [item for (item,) in stream(iter(dataset))]
     assert plain(items) == [*[{"n": 1}] * 5, InvalidArgumentError, {"n": 1}]
+
+
+def test_a_default_keeps_its_sign_or_is_refused():
+    for zero in 0.0, -0.0, 0, np.float32(-0.0):
+        parsed = ingest.parse_single_example(
+            b"", {"x": ingest.FixedLenFeature([], "float32", zero)}
+        )
+        assert np.signbit(parsed["x"]) == np.signbit(zero)
+    with pytest.raises(ingest.InvalidArgumentError, match="does not fit int64"):
+        ingest.parse_single_example(
+            b"", {"x": ingest.FixedLenFeature([], "int64", np.uint64(2**63))}
+        )

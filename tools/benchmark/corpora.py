@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ingest.formats.framing import masked_crc
 from ingest.formats.protos.example_pb2 import Example
-from ingest.formats.tfrecord import masked_crc
 
 SHARDS = 8
 INT_NAMES = [f"int_{index}" for index in range(20)]

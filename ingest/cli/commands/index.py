@@ -39,6 +39,7 @@ def command(
 
         def index(file: InputFile) -> int:
             written = write_index(StoredFile(file.url, file.options), beside=not cache)
+            file.check_listed(written.records)
             advance(1)
             return written.records
 

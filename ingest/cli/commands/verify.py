@@ -7,11 +7,13 @@ from typing import Any
 import click
 
 from ingest.cli import cluster, options
-from ingest.cli.inputs import find_inputs
+from ingest.cli.inputs import InputFile, find_inputs
 from ingest.cli.progress import progress
 from ingest.cli.reports import problems, report_as_json
 from ingest.cli.text import counted, echo, echo_json, printable
-from ingest.integrity import Verification, verify
+from ingest.errors import OpError
+from ingest.integrity import FileReport, Verification, verify
+from ingest.storage.files import for_each_url
 
 
 @click.command()
@@ -29,33 +31,37 @@ def command(
 ) -> None:
     """Check every checksum of TFRecord files, and look for missing shards.
 
-    A directory with a manifest stands for its shards, whose record counts are checked too. Exits
+    A directory with a manifest stands for its shards, which are compared with it too. Exits
     with 1 if anything is damaged, unreadable or missing.
 
     \b
         ingest verify 'data/train-*'
     """
-    shards = {file.url: file.shard for file in find_inputs(files, storage_options).files}
-    urls = list(shards)
+    inputs = {file.url: file for file in find_inputs(files, storage_options).files}
+    urls = list(inputs)
     with cluster.runner_at(ray, jobs) as runner, progress("Verifying", len(urls)) as advance:
         result = verify(
             urls, jobs, storage_options=storage_options, on_file=lambda _: advance(1), runner=runner
         )
-    for report, shard in zip(result.files, shards.values(), strict=True):
-        if shard and report.ok and report.records != shard.records:
-            report.error = (
-                f"{report.path}: the manifest lists {counted(shard.records, 'record')}, "
-                f"but the shard holds {report.records:,}"
-            )
+    reports = dict(zip(urls, result.files, strict=True))
+    listed = [url for url in urls if inputs[url].listed and reports[url].ok]
+    for_each_url(lambda url: _compare(inputs[url], reports[url]), listed)
     if as_json:
-        reports = list(map(report_as_json, result.files))
-        echo_json({"ok": result.ok, "files": reports, "missing": result.missing})
+        found = list(map(report_as_json, result.files))
+        echo_json({"ok": result.ok, "files": found, "missing": result.missing})
     else:
         lines = [line for report in result.files for line in problems(report)]
         lines += [f"{name}: the shard is missing" for name in result.missing]
         for line in [*lines, _summary(result)]:
             echo(printable(line))
     raise SystemExit(0 if result.ok else 1)
+
+
+def _compare(file: InputFile, report: FileReport) -> None:
+    try:
+        file.check_listed(report.records)
+    except OpError as error:
+        report.error = str(error)
 
 
 def _summary(result: Verification) -> str:
