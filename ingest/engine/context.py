@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ingest.engine.seeding import SeedPath
 from ingest.engine.statistics import Meter
 from ingest.storage.blocks import BLOCK_BYTES
 from ingest.storage.urls import StorageOptions
@@ -99,6 +100,7 @@ class Context:
     scope: Scope = field(default_factory=Scope)
     storage_options: StorageOptions = None
     pass_index: int = 0
+    seed_path: SeedPath = ()
     probing: bool = False
     skip_damage: bool = False
     # How many threads work on this node's output further down.
@@ -115,9 +117,16 @@ class Context:
                 self.scope.on_delivery(action)
 
     def metered(self, meter: Meter) -> Context:
+        return self._with(meter=meter)
+
+    def branch(self, *steps: int) -> Context:
+        """The context for one of several inputs, whose seeds must differ from the others'."""
+        return self._with(seed_path=self.seed_path + steps) if self.seed_path else self
+
+    def _with(self, **changes: Any) -> Context:
         # Every cursor does this, and `replace` would double the cost of a small inner dataset.
         context = object.__new__(Context)
-        context.__dict__.update(self.__dict__, meter=meter)
+        context.__dict__.update(self.__dict__, **changes)
         return context
 
     def ahead(self, workers: int = 0) -> Context:

@@ -33,10 +33,11 @@ class Cursor:
         self.meter = context.meter.for_input(node)
         self.reader: Reader | None = None
         self._chunks: deque[tuple[Column, int, Position]] = deque()
-        self._taken = 0  # of the first chunk
+        self._used = 0  # of the first chunk
         self._last = position or (None, 0)  # after everything that was read
         self._error: tuple[Exception, Position] | None = None
         self.in_hand = 0
+        self.taken = 0  # by this cursor, in all
 
     def hold(self, rows: Column) -> None:
         """Take all the node's `rows` in hand, in place of ever opening it."""
@@ -56,7 +57,7 @@ class Cursor:
 
     def position(self) -> Position:
         """Where a new cursor must start, to give what this one has not handed over."""
-        return advanced(self._chunks[0][2], self._taken) if self._chunks else self._last
+        return advanced(self._chunks[0][2], self._used) if self._chunks else self._last
 
     def start(self) -> None:
         """Open a node whose opening cannot fail, and let it begin in the background."""
@@ -125,18 +126,19 @@ class Cursor:
     def peek(self, count: int) -> Column:
         """Up to `count` of the first rows in hand, which stay there."""
         chunk, length, _ = self._chunks[0]
-        return chunk.slice(self._taken, min(length, self._taken + count))
+        return chunk.slice(self._used, min(length, self._used + count))
 
     def take(self, count: int) -> Column:
         """Remove `count` rows, at least one, from those in hand."""
         self.in_hand -= count
+        self.taken += count
         parts = []
         while count:
             chunk, length, _ = self._chunks[0]
-            start, stop = self._taken, min(length, self._taken + count)
+            start, stop = self._used, min(length, self._used + count)
             parts.append(chunk if stop - start == length else chunk.slice(start, stop))
             count -= stop - start
-            self._taken = stop % length
+            self._used = stop % length
             if stop == length:
                 self._chunks.popleft()
         return concat(parts)

@@ -16,11 +16,13 @@ from typing import Any, Self
 import numpy as np
 
 from ingest.engine import checkpoint
+from ingest.engine.captured import SHARED_KEY, CapturedDraws
+from ingest.engine.checkpoint import Notes
 from ingest.engine.context import Context, Scope
 from ingest.engine.cursor import END, Cursor, advanced
 from ingest.engine.node import UNLIMITED, Node
 from ingest.engine.probing import learn_spec
-from ingest.engine.randomness import draw_epochs
+from ingest.engine.randomness import draw_epochs, draw_seed_path
 from ingest.engine.statistics import Meter, Statistics
 from ingest.engine.traversal import Traversal
 from ingest.errors import OutOfRangeError
@@ -50,13 +52,22 @@ class DatasetIterator(Iterator[Any]):
         self._first_use: float | None = None
         self._last_use = 0.0
         self.damage: list[Any] = []
-        self._start((draw_epochs(plan, epoch), None), Ledger())
+        self._start((draw_epochs(plan, epoch), None), Ledger(), Notes(draw_seed_path(epoch), {}))
 
-    def _start(self, state: Any, ledger: Ledger) -> None:
+    def _start(self, state: Any, ledger: Ledger, notes: Notes) -> None:
         self._scope, self._transfers = Scope(), Transfers(ledger)
-        shared = {"damage": self.damage, "transfers": self._transfers}
-        context = replace(self._context, scope=self._scope, meter=self._meter, shared=shared)
-        self._traversal = Traversal(self._plan, context, state)
+        self._captured = CapturedDraws(notes.captured)
+        shared = {"damage": self.damage, "transfers": self._transfers, SHARED_KEY: self._captured}
+        self._context = replace(
+            self._context,
+            scope=self._scope,
+            meter=self._meter,
+            shared=shared,
+            seed_path=notes.seed_path or self._context.seed_path,
+        )
+        self._traversal = Traversal(self._plan, self._context, state)
+        for number, node in enumerate(self._traversal.plan.walk()):
+            node.recall(self._context, notes.of_nodes.get(number))
         self._fills = _fills(self._traversal.cursor)
         self._elements: Iterator[Any] = iter(())
         # The position before the elements that have been made, and how many they were.
@@ -103,7 +114,7 @@ class DatasetIterator(Iterator[Any]):
     def _make_elements(self) -> bool:
         if self._process != os.getpid() or not self._release.alive:
             # Threads were lost to a fork or an interrupt.
-            self._start(self._state(), Ledger(self._transfers.ledger.saved()))
+            self._start(self._state(), Ledger(self._transfers.ledger.saved()), self._notes())
         cursor = self._traversal.cursor
         try:
             if next(self._fills) and not self._scope.failures:
@@ -130,10 +141,15 @@ class DatasetIterator(Iterator[Any]):
         position = END if self._position == END else advanced(self._position, handed_out)
         return self._traversal.draws, position
 
+    def _notes(self) -> Notes:
+        found = enumerate(node.notes(self._context) for node in self._traversal.plan.walk())
+        of_nodes = {number: it for number, it in found if it}
+        return Notes(self._context.seed_path, of_nodes, self._captured.as_data())
+
     def get_state(self) -> bytes:
         """Bytes from which `set_state` goes on with the very next element, in any process."""
         with self._lock:
-            return checkpoint.save(self._plan, self._state(), self._transfers)
+            return checkpoint.save(self._plan, self._state(), self._transfers, self._notes())
 
     def set_state(self, state: bytes) -> None:
         """Go on from `state`, which must come from an iterator of the same pipeline."""

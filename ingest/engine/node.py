@@ -83,6 +83,13 @@ class Node(Abstract):
         """A faster node with the same results and the same saved state, if there is one."""
         return None
 
+    def recall(self, context: Context, notes: Any) -> None:
+        """Called as an iterator starts, with the `notes` of a saved state or None."""
+
+    def notes(self, context: Context) -> Any:
+        """Plain data that a saved state keeps for this node, whether or not that is open."""
+        return None
+
     def spend_epochs(self, context: Context) -> None:
         """Use up the epochs that opening this node would."""
         for node in self.inputs:

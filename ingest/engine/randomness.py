@@ -13,6 +13,7 @@ import numpy as np
 from ingest import kernels
 from ingest.engine.context import Context
 from ingest.engine.node import Node, check_count
+from ingest.engine.seeding import SeedPath, current_path, seed_from_path
 from ingest.values.dtypes import Array
 
 _MODULUS = 2**31 - 1
@@ -27,6 +28,13 @@ def set_seed(seed: int | None) -> None:
     global _global
     seed = check_count("seed", seed, None, also=(None,))
     _global = None if seed is None else (seed, random.Random(seed))
+
+
+def draw_seed_path(epoch: int | None) -> SeedPath:
+    """The start of an iterator's seed paths."""
+    if _global is None:
+        return (int.from_bytes(os.urandom(8)),)
+    return _global[0], epoch or 0
 
 
 def random_words(seed: Seed, start: int, count: int) -> Array:
@@ -59,12 +67,13 @@ class RandomStream:
     counter: EpochCounter = field(default_factory=EpochCounter)
     first_epoch: int = 0
     lanes: int = 1
+    made_at: SeedPath = field(default_factory=current_path)
 
     @classmethod
     def of(cls, seed: int | None, reshuffle: bool) -> RandomStream:
         seed = check_count("seed", seed, None, also=(None,))
-        if seed is None and _global is None:
-            first, second = np.frombuffer(os.urandom(8), np.uint32).tolist()
+        if seed is None and ((drawn := seed_from_path()) or _global is None):
+            first, second = np.frombuffer(drawn or os.urandom(8), np.uint32).tolist()
             return cls((first, second), True, reshuffle)
         if _global is not None and seed is None:
             seed = _global[1].randint(0, _MODULUS)

@@ -20,7 +20,7 @@ class Traversal(Reader):
 
     def __init__(self, plan: Node, context: Context, state: Any) -> None:
         self.draws, position = state or (draw_epochs(plan), None)
-        plan = bind_epochs(plan, self.draws, context)
+        plan = self.plan = bind_epochs(plan, self.draws, context)
         if context.settings.optimise:
             plan = optimise(plan)
         if context.pass_index:

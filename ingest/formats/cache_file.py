@@ -51,6 +51,7 @@ class Lineage(NamedTuple):
     draws: list[Any]
     pass_index: int
     origin: str = ""
+    seed_path: tuple[int, ...] = ()
 
 
 class Origin(NamedTuple):
@@ -210,7 +211,7 @@ class CacheFile:
             raise ValueError("the blocks do not add up to the file")
         self.compression, self.written = index["compression"], index["written"]
         self.contents = Contents(
-            Lineage(*[index["lineage"][name] for name in Lineage._fields]),
+            Lineage(**{key: it for key, it in index["lineage"].items() if key in Lineage._fields}),
             Origin(**{key: part for key, part in index["origin"].items() if key in Origin._fields}),
             index["spec"],
             [(int(row), Damage(*fields)) for row, *fields in index["damage"]],

@@ -100,7 +100,10 @@ class _MixReader(Reader):
         self._start, positions, self._live = state or (None, [None] * count, np.ones(count, bool))
         self._node, self._source = node, Cursor(node.selector, context, self._start)
         saved = zip(node.parts, positions, strict=True)
-        self._inputs = [Cursor(part, context, position) for part, position in saved]
+        self._inputs = [
+            Cursor(part, context.branch(index), position)
+            for index, (part, position) in enumerate(saved)
+        ]
         self._selectors: Column = Objects([])
         self._reach = 1
 

@@ -45,7 +45,10 @@ class _ZipReader(Reader):
             # Records that were passed over in one input would shift it against the others.
             context = replace(context, skip_damage=False)
         positions = zip(node.parts, state or [None] * len(node.parts), strict=True)
-        self._sources = [Cursor(part, context, position) for part, position in positions]
+        self._sources = [
+            Cursor(part, context.branch(index), position)
+            for index, (part, position) in enumerate(positions)
+        ]
 
     def read(self, demand: int) -> Column | None:
         failing = False
@@ -95,12 +98,12 @@ class _ConcatenateReader(Reader):
     def __init__(self, parts: tuple[Node, ...], context: Context, state: Any) -> None:
         self._parts, self._context = parts, context
         self._index, position = state or (0, None)
-        self._source = Cursor(parts[self._index], context, position)
+        self._source = Cursor(parts[self._index], context.branch(self._index), position)
 
     def read(self, demand: int) -> Column | None:
         while (chunk := self._source.read(demand)) is None and self._index + 1 < len(self._parts):
             self._index += 1
-            self._source = Cursor(self._parts[self._index], self._context)
+            self._source = Cursor(self._parts[self._index], self._context.branch(self._index))
         return chunk
 
     def state(self) -> Any:

@@ -11,7 +11,14 @@ from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
 from ingest.engine.node import Learn, Reader, Unary, expanding_demand
 from ingest.engine.traversal import Traversal
-from ingest.ops.inner import InnerPlans, concat_filled, inner_context, plans_from
+from ingest.ops.inner import (
+    InnerPlans,
+    concat_filled,
+    inner_context,
+    input_context,
+    open_inner,
+    plans_from,
+)
 from ingest.ops.lookahead import Lookahead, possible_names
 from ingest.values.columns import Column
 
@@ -35,9 +42,10 @@ class _FlatMapReader(Reader):
     _resumed: Any
 
     def __init__(self, node: FlatMap, context: Context, state: Any) -> None:
-        position, self._resumed = state or (None, None)
-        self._source = Cursor(node.input, context, position)
-        self._plans = InnerPlans(self._source, functools.partial(plans_from, node.function))
+        position, self._resumed, *ordinal = state or (None, None)
+        self._source = Cursor(node.input, input_context(context), position)
+        make = functools.partial(plans_from, node.function)
+        self._plans = InnerPlans(self._source, make, context, *ordinal)
         self._context, self._lookahead = inner_context(node, context), Lookahead(context)
         self._inner: Traversal | None = None
 
@@ -58,13 +66,13 @@ class _FlatMapReader(Reader):
         return chunk
 
     def _open(self, demand: int) -> None:
-        element = self._source.peek(1)
+        element, ordinal = self._source.peek(1), self._plans.ordinal
         try:
-            plan = self._plans.plan_for(element)
+            plan = self._plans.plan_for(element, ordinal)
         except Exception:
             self._finish_element()
             raise
-        self._inner = Traversal(plan, self._context, self._resumed)
+        self._inner = open_inner(plan, self._context, ordinal, self._resumed)
 
         def upcoming(count: int) -> list[Any]:
             return possible_names(self._source.peek(1 + count))[1:]
@@ -77,7 +85,8 @@ class _FlatMapReader(Reader):
         self._source.take(1)
 
     def state(self) -> Any:
-        return self._source.position(), self._inner.state() if self._inner else self._resumed
+        inner = self._inner.state() if self._inner else self._resumed
+        return self._source.position(), inner, self._plans.ordinal
 
     def close(self) -> None:
         if self._inner is not None:

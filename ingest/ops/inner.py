@@ -9,10 +9,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from ingest.engine.captured import inner_draws
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
 from ingest.engine.node import Node, plan_of
+from ingest.engine.seeding import next_seeded
 from ingest.engine.transform import CHUNK_SECONDS
+from ingest.engine.traversal import Traversal
 from ingest.ops.functions import as_failure
 from ingest.ops.held import Joinable, held_rows
 from ingest.values.columns import Column, Objects, concat
@@ -27,6 +30,22 @@ def inner_context(node: Node, context: Context) -> Context:
     given = [getattr(part, "storage_options", None) for part in node.walk()]
     options = next(filter(None, reversed(given)), context.storage_options)
     return replace(context, storage_options=options)
+
+
+def input_context(context: Context) -> Context:
+    """The context for the elements that inner plans are made from."""
+    return context.branch(-1)
+
+
+def _context_at(context: Context, ordinal: int) -> Context:
+    return context.branch(-2, context.pass_index, ordinal)
+
+
+def open_inner(plan: Node, context: Context, ordinal: int, state: Any) -> Traversal:
+    """Start on the plan of one input element, with the `inner_context` of them all."""
+    context = _context_at(context, ordinal)
+    draws, position = state or (None, None)
+    return Traversal(plan, context, (inner_draws(plan, context, draws), position))
 
 
 def plans_from(function: Callable[..., Any], elements: Column) -> Iterator[Node]:
@@ -51,13 +70,26 @@ class InnerPlans:
 
     `held` has the whole output for each of the first elements. Whoever takes an element from
     `source` also takes its output from there or, if there is none, calls `plan_for`.
+    `first` is the ordinal of the first element that `source` gives.
     """
 
-    def __init__(self, source: Cursor, make: Callable[[Column], Iterator[Node]]) -> None:
-        self._source, self._make = source, make
+    def __init__(
+        self,
+        source: Cursor,
+        make: Callable[[Column], Iterator[Node]],
+        context: Context,
+        first: int = 0,
+    ) -> None:
+        self._source, self._make, self._first = source, make, first
+        self._seed_path = _context_at(context, 0).seed_path[:-1]
         self.held: deque[Column] = deque()
         self._made: deque[Node | Exception] = deque()  # for the elements behind those
         self._run_length, self._misses, self._pause = 1, 0, 0
+
+    @property
+    def ordinal(self) -> int:
+        """That of the next element in `source`."""
+        return self._first + self._source.taken
 
     def hold_more(self, context: Context, wanted: int) -> None:
         """With nothing held, read the small plans that come next, until `wanted` rows are."""
@@ -95,18 +127,26 @@ class InnerPlans:
             return
         deadline = time.perf_counter() + CHUNK_SECONDS
         try:
-            for plan in self._make(elements.slice(len(self._made), len(elements))):
-                self._made.append(plan)
+            plans = self._make(elements.slice(len(self._made), len(elements)))
+            for ordinal in range(self.ordinal + len(self._made), self.ordinal + len(elements)):
+                self._made.append(plan := self._next(plans, ordinal))
                 yield plan
                 if time.perf_counter() > deadline:
                     return
         except Exception as error:
             self._made.append(error)
 
-    def plan_for(self, element: Column) -> Node:
-        """The plan for the next element, which is in this one-row column."""
+    def _next(self, plans: Iterator[Node], ordinal: int) -> Node:
+        return next_seeded(plans, self._seed_path and (*self._seed_path, ordinal))
+
+    def make(self, element: Column, ordinal: int) -> Node:
+        """The plan for the element in this one-row column."""
+        return self._next(self._make(element), ordinal)
+
+    def plan_for(self, element: Column, ordinal: int) -> Node:
+        """As `make`, for the next element, whose plan may be made already."""
         if not self._made:
-            return next(self._make(element))
+            return self.make(element, ordinal)
         made = self._made.popleft()
         if isinstance(made, Node):
             return made

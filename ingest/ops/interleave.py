@@ -14,8 +14,14 @@ from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor, Position
 from ingest.engine.node import UNLIMITED, Learn, Node, Reader, Unary, expanding_demand, is_unlimited
 from ingest.engine.transform import CHUNK_SECONDS, Pace
-from ingest.engine.traversal import Traversal
-from ingest.ops.inner import InnerPlans, concat_filled, inner_context, plans_from
+from ingest.ops.inner import (
+    InnerPlans,
+    concat_filled,
+    inner_context,
+    input_context,
+    open_inner,
+    plans_from,
+)
 from ingest.ops.lookahead import Lookahead, possible_names
 from ingest.ops.weaving import weave
 from ingest.storage.transfers import Transfers
@@ -72,16 +78,19 @@ class Interleave(Cycling):
 class _Inner(Node):
     """Makes the inner plan when it is opened, so that a failure to do so keeps its place."""
 
-    make: Callable[[Column], Node]
+    make: Callable[[Column, int], Node]
     element: Column
+    ordinal: int
 
     def open(self, context: Context, state: Any) -> Reader:
-        return Traversal(self.make(self.element), context, state)
+        plan = self.make(self.element, self.ordinal)
+        return open_inner(plan, context, self.ordinal, state)
 
 
 class _Slot(NamedTuple):
     element: Column
     cursor: Cursor
+    ordinal: int
 
 
 class _CycleReader(Reader):
@@ -90,27 +99,27 @@ class _CycleReader(Reader):
     _slots: list[_Slot | None]
 
     def __init__(self, node: Cycling, context: Context, state: Any) -> None:
-        position, saved, self._turn, self._in_block = state or (None, [], 0, 0)
+        position, saved, self._turn, self._in_block, *ordinal = state or (None, [], 0, 0)
         self._node = node
-        self._source = Cursor(node.input, context, position)
+        self._source = Cursor(node.input, input_context(context), position)
         self._context = inner_context(node, context)
         self._width = 1
         self._make_room(len(saved))
         self._lookahead = Lookahead(context)
-        self._plans = InnerPlans(self._source, node.inner_plans)
+        self._plans = InnerPlans(self._source, node.inner_plans, context, *ordinal)
         self._early: _Slot | None = None
         self._delivered, self._has_looked_ahead = 0, False
         self._slots = [slot and self._open_slot(*slot) for slot in saved]
         self._pace = Pace(context.settings, rows=node.block_length)
 
-    def _open_slot(self, element: Column, position: Position | None = None) -> _Slot:
+    def _open_slot(self, element: Column, position: Position | None, ordinal: int = 0) -> _Slot:
         """The slot for the next input element, or one that was saved at `position`."""
-        make = self._plans.plan_for if position is None else self._node.inner_plan
-        inner = _Inner(make, element.shared())
-        return _Slot(element, Cursor(inner, self._context, position))
+        make = self._plans.plan_for if position is None else self._plans.make
+        inner = _Inner(make, element.shared(), ordinal)
+        return _Slot(element, Cursor(inner, self._context, position), ordinal)
 
-    def _held_slot(self, element: Column, rows: Column) -> _Slot:
-        slot = self._open_slot(element.detach())
+    def _held_slot(self, element: Column, rows: Column, ordinal: int) -> _Slot:
+        slot = self._open_slot(element.detach(), None, ordinal)
         slot.cursor.hold(rows)
         return slot
 
@@ -124,14 +133,14 @@ class _CycleReader(Reader):
 
     def _start_slot(self, demand: int) -> _Slot:
         """Open the next input element in this turn's slot, and read its first rows."""
-        cycle, source = self._node.cycle_length, self._source
+        cycle, source, ordinal = self._node.cycle_length, self._source, self._plans.ordinal
         if self._plans.held:
-            slot = self._held_slot(source.take(1), self._plans.held.popleft())
+            slot = self._held_slot(source.take(1), self._plans.held.popleft(), ordinal)
             self._slots[self._turn] = slot
             return slot
         self._make_room(min(cycle, self._turn + source.in_hand))
         element = source.take(1).detach()
-        slot = self._slots[self._turn] = self._early or self._open_slot(element)
+        slot = self._slots[self._turn] = self._early or self._open_slot(element, None, ordinal)
         self._early, self._has_looked_ahead = None, False
 
         def upcoming(count: int) -> list[Any]:
@@ -149,7 +158,7 @@ class _CycleReader(Reader):
             return
         self._has_looked_ahead, element = True, self._source.peek(1)
         if self._node.starts_early(element):
-            self._early = self._open_slot(element.detach())
+            self._early = self._open_slot(element.detach(), None, self._plans.ordinal)
             self._early.cursor.start()
 
     def _sure_demand(self, demand: int) -> int:
@@ -174,6 +183,7 @@ class _CycleReader(Reader):
             return None
         cursors = [slot.cursor for slot in open_slots.values()]
         parts = [it.peek(it.in_hand) if it.in_hand else Objects([]) for it in cursors] + [*held]
+        first = self._plans.ordinal
         elements, rows = self._source.take(len(held)), concat_filled(parts)
         held.clear()
         if node.cycle_length == 1:
@@ -187,7 +197,7 @@ class _CycleReader(Reader):
             if new < 0:
                 slot = self._slots[place] = open_slots[place]
             else:
-                slot = self._held_slot(elements.slice(new, new + 1), parts[number])
+                slot = self._held_slot(elements.slice(new, new + 1), parts[number], first + new)
                 self._slots[place] = slot
             if given:
                 slot.cursor.take(given)
@@ -278,8 +288,8 @@ class _CycleReader(Reader):
         return self._source.fill(1, expanding_demand(demand))
 
     def state(self) -> Any:
-        slots = [slot and (slot.element, slot.cursor.position()) for slot in self._slots]
-        return self._source.position(), slots, self._turn, self._in_block
+        slots = [it and (it.element, it.cursor.position(), it.ordinal) for it in self._slots]
+        return self._source.position(), slots, self._turn, self._in_block, self._plans.ordinal
 
     def close(self) -> None:
         self._lookahead.close()

@@ -135,6 +135,7 @@ class _RepeatReader(Reader):
         left = UNLIMITED if count < 0 else count - self._index
         passes = max(1, min(fitting, left, 8 * self._index))
         self._index += passes
+        self._source.meter.elements += passes * len(rows)
         self._source.close()
         self._source = Cursor(self._node.input, self._node.pass_context(self._context, self._index))
         return rows.shared().take(np.tile(np.arange(len(rows)), passes))

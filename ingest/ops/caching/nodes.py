@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from ingest.engine.node import HIDDEN, TUNING, Learn, Node, Reader, Unary
 from ingest.engine.randomness import bind_epochs, stream_of
 from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
 from ingest.formats.cache_file import CacheFile, Lineage
+from ingest.ops.caching.history import History
 from ingest.ops.caching.origin import FileSource, has_repeatable_order
 from ingest.ops.caching.passes import Filling, Place, Serving, cannot_resume, unpublished
 from ingest.ops.caching.stores import FileStore, MemoryStore, Store, finished_of, locate
@@ -21,6 +23,12 @@ from ingest.storage.urls import StorageOptions
 from ingest.values.columns import Column, Objects
 
 _MAX_RECOVERIES = 8
+
+
+@dataclass
+class _Histories:
+    restored: History
+    now: History
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,12 +69,52 @@ class Cache(Unary):
             return self.store.condemn(lineage)
         return isinstance(error, (FailedPreconditionError, NotFoundError))  # a rival replaced it
 
+    def recall(self, context: Context, notes: Any) -> None:
+        saved = History.of(notes) if notes else History()
+        context.shared[self._history_key] = _Histories(saved, saved)
+        next_lineage = saved.lineage_of(saved.opened)
+        if next_lineage and next_lineage.plan == self.store.fingerprint:
+            self.store.promised = next_lineage
+
+    def notes(self, context: Context) -> Any:
+        history: History = context.shared[self._history_key].now
+        if upcoming := self.store.known or self.store.promised:
+            history = history.expecting(history.opened, upcoming)
+        return history.as_data()
+
+    @functools.cached_property
+    def _draws(self) -> list[Any]:
+        streams = filter(None, map(stream_of, self.input.walk()))
+        return [(stream.seed, stream.first_epoch, stream.lanes) for stream in streams]
+
+    @property
+    def _history_key(self) -> str:
+        """The draws tell apart the uses of one cache in a plan."""
+        return f"history of {id(self.store)} with {self._draws}"
+
     def _open_pass(self, context: Context, state: Any) -> Reader:
+        place, index = Place.of(state) if state else None, context.pass_index
+        # A cache that a function made has no history.
+        histories: _Histories | None = context.shared.get(self._history_key)
+        if histories and place is None and index < histories.restored.opened:
+            promised = self.store.promised  # as by an earlier use of this cache in the same pass
+            own = promised if promised and promised.pass_index == index else self._lineage(context)
+            place = Place(0, histories.restored.lineage_of(index) or own)
+        reader = self._open_at(context, place)
+        if histories:
+            lineage = Place.of(reader.state()).lineage
+            if isinstance(reader, Filling):  # each has a new `run`
+                lineage = lineage._replace(run="")
+            is_own = isinstance(reader, Filling) and lineage == self._lineage(context)
+            histories.now = histories.now.with_pass(index, None if is_own else lineage)
+        return reader
+
+    def _open_at(self, context: Context, place: Place | None) -> Reader:
         store = self.store
-        place = Place.of(state) if state else None
         # In this order, a draft that is published in between is still found.
         found = unpublished(context, store) or store.find(context, from_start=place is None)
         if found is not None:
+            store.known = found.lineage
             if place is None or self._continues(place, found.lineage):
                 return Serving(found, context, place.rows if place else 0)
             found.blocks.close()
@@ -83,9 +131,8 @@ class Cache(Unary):
         return Filling(store, node, context, place, draft, recorder)
 
     def _lineage(self, context: Context) -> Lineage:
-        streams = filter(None, map(stream_of, self.input.walk()))
-        draws = [(stream.seed, stream.first_epoch, stream.lanes) for stream in streams]
-        return Lineage("", self.store.fingerprint, draws, context.pass_index)
+        plan = self.store.fingerprint
+        return Lineage("", plan, self._draws, context.pass_index, "", context.seed_path)
 
     def _is_outdated(self, ours: Lineage, stored: Lineage | None) -> bool:
         """Whether the input is known to give other elements now than those of `ours`."""

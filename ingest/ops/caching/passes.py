@@ -195,6 +195,7 @@ class Filling(Reader):
         self._ahead = replace(
             context.ahead(),
             pass_index=place.lineage.pass_index,
+            seed_path=place.lineage.seed_path or context.seed_path,
             watchers=(*context.watchers, recorder.watch)
             if draft and recorder
             else context.watchers,

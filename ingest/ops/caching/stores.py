@@ -86,6 +86,8 @@ class Store(ABC):
         self.plan = plan
         # The order of a first pass that was resumed midway, which the next filling repeats.
         self.promised: Lineage | None = None
+        # The order of the cache, as it was last published or served.
+        self.known: Lineage | None = None
         # The `run` of the last cache that was passed over because its input had changed.
         self.stale_run: str | None = None
 
@@ -159,6 +161,7 @@ class _MemoryDraft(Draft):
 
     def publish(self) -> None:
         self._store.finished = self._store.finished or self._finished
+        self._store.known = self._store.finished.lineage
 
 
 def locate(url: str, options: StorageOptions) -> str:
@@ -372,6 +375,7 @@ class _FileDraft(Draft):
                 context = Context(storage_options=self._inherited)
                 if self._file.is_open and not self._store.is_taken(context):
                     self._file.commit()
+                    self._store.known = self._contents.lineage
             finally:
                 self.discard()
 

@@ -1,0 +1,45 @@
+"""Seeds for the datasets that a user's function builds, which are the same when it runs again.
+
+A restored iterator calls the function of `interleave` anew. A shuffle in it that has no seed gets
+one from a path: the iterator's own random number, and then the way to this call.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from typing import TypeAlias, TypeVar
+
+SeedPath: TypeAlias = tuple[int, ...]
+Item = TypeVar("Item")
+
+
+class _Call(threading.local):
+    path: SeedPath = ()
+    drawn = 0
+
+
+_call = _Call()
+
+
+def next_seeded(results: Iterator[Item], path: SeedPath) -> Item:
+    """`next(results)`, during which `seed_from_path` follows `path`."""
+    outer = _call.path, _call.drawn
+    _call.path, _call.drawn = path, 0
+    try:
+        return next(results)
+    finally:
+        _call.path, _call.drawn = outer
+
+
+def current_path() -> SeedPath:
+    return _call.path
+
+
+def seed_from_path() -> bytes | None:
+    """Eight more random bytes, or None outside such a call."""
+    if not _call.path:
+        return None
+    _call.drawn += 1
+    return hashlib.sha256(repr((_call.path, _call.drawn)).encode()).digest()[:8]
