@@ -49,11 +49,11 @@ def test_a_shard_of_another_corpus_is_refused(tmp_path, monkeypatch, words, firs
         ingest.Dataset.range(start, start + 10).write(name, num_shards=2)
     shutil.copy("theirs/data-00001-of-00002.tfrecord", "ours")
     result = command(words[0], "ours", *words[1:])
-    assert result.exit_code == 1 and "copy it again" in result.output
+    assert result.exit_code == 1 and "copy it again" in result.stdout + result.stderr
     assert not list(tmp_path.glob("copy.*")) and not list(tmp_path.glob("copy/*.*"))
 
 
 def test_converting_a_pattern_that_takes_in_the_manifest(tmp_path):
     ingest.Dataset.range(3).write(tmp_path / "corpus")
     result = command("convert", tmp_path / "corpus" / "*", tmp_path / "copy")
-    assert result.exit_code == 1 and "give its folder" in result.output
+    assert result.exit_code == 1 and "give its folder" in result.stderr
