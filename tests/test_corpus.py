@@ -360,6 +360,9 @@ def test_splits_whose_values_were_stored_in_different_ways(tmp_path):
         {"x": 9.99},
         {"x": 2.5},
     ]
+    mixed = plain(ingest.read(tmp_path, "train+test").global_shuffle(0))
+    assert sorted(mixed, key=lambda row: row["x"]) == train + test
+    assert len(plain(ingest.read(tmp_path, "train+other", columns=["v"]))) == 3
     with pytest.raises(InvalidArgumentError, match="'x' is first float64 and then int64"):
         ingest.read(tmp_path, "train+other")
 

@@ -143,3 +143,43 @@ def test_a_cache_that_was_filled_in_another_order_meanwhile():
     next(iterator)
     resumed.set_state(iterator.get_state())
     assert plain(list(resumed)) == plain(list(iterator))
+
+
+def test_captured_shuffles_that_share_a_seed_keep_their_own_epochs():
+    def build():
+        parts = [five_from(start).shuffle(5, seed=0) for start in range(4)]
+        return Dataset.range(4).flat_map(lambda index: parts[index].take(3))
+
+    check_resuming(build)
+
+
+def test_a_captured_choice_without_a_seed_stays_the_same_choice():
+    def build():
+        chosen = Dataset.range(100).shuffle(100, reshuffle_each_iteration=False).take(3)
+        return Dataset.range(5).flat_map(lambda _: chosen)
+
+    iterator, resumed = iter(build()), iter(build())
+    next(iterator)
+    resumed.set_state(iterator.get_state())
+    assert list(resumed) == list(iterator)
+
+
+def test_shuffles_that_a_function_builds_differ_from_epoch_to_epoch(global_seed):
+    dataset = Dataset.range(1).flat_map(lambda _: Dataset.range(30).shuffle(30))
+    assert len({tuple(plain(dataset.batch(30))[0]) for _ in range(3)}) == 3
+
+
+def test_a_cache_that_was_filled_again_with_other_inner_seeds(tmp_path):
+    def filled():
+        (tmp_path / "cache").unlink(missing_ok=True)
+        rows = Dataset.range(1).flat_map(lambda _: Dataset.range(100).shuffle(100))
+        dataset = rows.cache(tmp_path / "cache")
+        list(dataset)
+        return dataset
+
+    iterator = iter(filled())
+    next(iterator)
+    state, rest = iterator.get_state(), list(iterator)
+    resumed = iter(filled())
+    resumed.set_state(state)
+    assert list(resumed) == rest

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 
 from ingest.access.caches import cached_blocks
 from ingest.access.files import FilePart, FileTable
-from ingest.access.tables import Chained, Computed, Held, Sliced, Table, Zipped
+from ingest.access.tables import Chained, Computed, Held, Mapped, Sliced, Table, Zipped
 from ingest.corpus.shards import ReadShards, ShardRange
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
@@ -21,6 +22,7 @@ from ingest.errors import DataLossError, InvalidArgumentError
 from ingest.formats.decoding import FileFormat
 from ingest.formats.index import has_offsets
 from ingest.formats.index_store import indexes_of
+from ingest.formats.parser import Parser
 from ingest.formats.tfrecord import TFRecordFormat
 from ingest.ops.annotations import WithOptions
 from ingest.ops.caching.nodes import Cache, Load
@@ -29,6 +31,7 @@ from ingest.ops.files import ListFiles, ReadFile, ReadFiles
 from ingest.ops.flattening import FlatMap
 from ingest.ops.inner import inner_context
 from ingest.ops.interleave import Cycling
+from ingest.ops.parse import Parse, parse_chunk
 from ingest.ops.selecting import Shard
 from ingest.ops.sequence import Prefetch, Skip, Take
 from ingest.ops.shuffle import Shuffle
@@ -67,10 +70,14 @@ def check_plan(node: Node, ordered: bool = False) -> None:
         return
     if isinstance(node, (Take, Skip, Shard, Zip)):
         ordered = True
-    elif not isinstance(node, (Shuffle, Concatenate, Prefetch, WithOptions)):
+    elif not (isinstance(node, (Shuffle, Concatenate, Prefetch, WithOptions)) or _parser_of(node)):
         raise _refusal(f"the output of {type(node).__name__}")
     for part in node.inputs:
         check_plan(part, ordered)
+
+
+def _parser_of(node: Node) -> Parser | None:
+    return node.features if type(node) is Parse and isinstance(node.features, Parser) else None
 
 
 def _refusal(what: str) -> InvalidArgumentError:
@@ -112,6 +119,9 @@ def _pieces(node: Node, context: Context, ordered: bool) -> Iterator[Table | _Wa
         yield from _inner_pieces(node, context, ordered)
     elif isinstance(node, (Take, Skip, Shard)):
         yield Sliced(_table(node.input, context, True), _slice_of(node))
+    elif parser := _parser_of(node):
+        records = _table(node.inputs[0], context, ordered)
+        yield Mapped(records, functools.partial(parse_chunk, parser))
     elif isinstance(node, Zip):
         yield Zipped([_table(part, context, True) for part in node.inputs], node.combine)
     elif isinstance(node, _SOURCES):

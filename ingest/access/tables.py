@@ -66,6 +66,17 @@ class Sliced(Composed):
         return self._parts[0].take(self._rows.start + indices * self._rows.step)
 
 
+class Mapped(Composed):
+    def __init__(self, source: Table, work: Callable[[Column], Outcome]) -> None:
+        super().__init__([source])
+        self._work, self.size, self.row_bytes = work, source.size, source.row_bytes
+
+    def take(self, indices: Array) -> Outcome:
+        fetched = self._parts[0].take(indices)
+        done = self._work(fetched.output) if fetched.used else fetched
+        return done._replace(error=done.error or fetched.error)
+
+
 class Zipped(Composed):
     def __init__(self, parts: Sequence[Table], combine: Callable[[list[Column]], Column]) -> None:
         super().__init__(parts)

@@ -34,10 +34,11 @@ class InputFile:
     def name(self) -> str:
         return redact(self.url)
 
-    def check_listed(self, records: int) -> None:
-        """Raise unless a file that was found to hold `records` is the one that is listed."""
+    def check_listed(self, records: int | None = None) -> None:
+        """Raise unless this is the file that is listed. It may be known to hold `records`."""
         if self.listed:
-            self.listed.check_count(records, has_ended=True)
+            if records is not None:
+                self.listed.check_count(records, has_ended=True)
             self.listed.check_size(self.size())
             self.listed.check_version()
 

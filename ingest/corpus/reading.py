@@ -56,7 +56,7 @@ def _corpus_plan(folder: Folder, split: str | None, columns: Iterable[str] | Non
     schemas = [manifest.schema for manifest in manifests if manifest.records]
     if any(schema != schemas[0] for schema in schemas):
         # Sizes, Nones and the way that float64 is stored follow the values, and may differ.
-        _require_one_kind(schemas, split)
+        _require_one_kind([choose_columns(schema, columns) for schema in schemas], split)
         terms = zip(terms_of(split or ""), manifests, strict=True)
         return Concatenate(tuple(_corpus_plan(folder, it, columns) for it, m in terms if m.records))
     whole: logical.Schema | None = schemas[0] if schemas else None

@@ -22,7 +22,7 @@ from ingest.engine.context import Context, Scope
 from ingest.engine.cursor import END, Cursor, advanced
 from ingest.engine.node import UNLIMITED, Node
 from ingest.engine.probing import learn_spec
-from ingest.engine.randomness import draw_epochs, draw_seed_path
+from ingest.engine.randomness import draw_epochs, draw_seed_path, use_seed_path
 from ingest.engine.statistics import Meter, Statistics
 from ingest.engine.traversal import Traversal
 from ingest.errors import OutOfRangeError
@@ -52,19 +52,22 @@ class DatasetIterator(Iterator[Any]):
         self._first_use: float | None = None
         self._last_use = 0.0
         self.damage: list[Any] = []
-        self._start((draw_epochs(plan, epoch), None), Ledger(), Notes(draw_seed_path(epoch), {}))
+        self._start(
+            (draw_epochs(plan, epoch), None), Ledger(), Notes(draw_seed_path(plan, epoch), {})
+        )
 
     def _start(self, state: Any, ledger: Ledger, notes: Notes) -> None:
         self._scope, self._transfers = Scope(), Transfers(ledger)
-        self._captured = CapturedDraws(notes.captured)
+        self._captured = CapturedDraws(self._plan, notes.captured)
         shared = {"damage": self.damage, "transfers": self._transfers, SHARED_KEY: self._captured}
         self._context = replace(
             self._context,
             scope=self._scope,
             meter=self._meter,
             shared=shared,
-            seed_path=notes.seed_path or self._context.seed_path,
+            seed_path=notes.seed_path,
         )
+        use_seed_path(self._plan, notes.seed_path)
         self._traversal = Traversal(self._plan, self._context, state)
         for number, node in enumerate(self._traversal.plan.walk()):
             node.recall(self._context, notes.of_nodes.get(number))

@@ -36,7 +36,7 @@ class NestedDatasets:
 
     @functools.cached_property
     def _listed(self) -> list[Planned]:
-        return list(_datasets_in(self._plan))
+        return list(datasets_in(self._plan))
 
     @functools.cached_property
     def _numbers(self) -> dict[Node, int]:
@@ -81,14 +81,14 @@ class NestedDatasets:
         return tuple(map(self._inputs, data)) if is_several else self.to_dataset(data)._plan
 
 
-def _datasets_in(plan: Node) -> Iterator[Planned]:
+def datasets_in(plan: Node) -> Iterator[Planned]:
     """The datasets among the elements that the sources of `plan` hold, at any depth."""
     for node in plan.walk():
         for value in node.parameters(tuning=False).values():
             if isinstance(value, Column) and len(value) and _among(value.slice(0, 1)):
                 for dataset in _among(value):
                     yield dataset
-                    yield from _datasets_in(dataset._plan)
+                    yield from datasets_in(dataset._plan)
 
 
 def _among(column: Column) -> list[Planned]:

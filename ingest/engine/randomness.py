@@ -7,6 +7,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -28,13 +29,6 @@ def set_seed(seed: int | None) -> None:
     global _global
     seed = check_count("seed", seed, None, also=(None,))
     _global = None if seed is None else (seed, random.Random(seed))
-
-
-def draw_seed_path(epoch: int | None) -> SeedPath:
-    """The start of an iterator's seed paths."""
-    if _global is None:
-        return (int.from_bytes(os.urandom(8)),)
-    return _global[0], epoch or 0
 
 
 def random_words(seed: Seed, start: int, count: int) -> Array:
@@ -127,6 +121,26 @@ def draw_epochs(plan: Node, epoch: int | None = None) -> list[Any]:
         draws.append((stream.seed, first + seen[counter], lanes[counter]))
         seen[counter] += 1
     return draws
+
+
+_traversals: WeakKeyDictionary[Node, EpochCounter] = WeakKeyDictionary()
+
+
+def draw_seed_path(plan: Node, epoch: int | None = None) -> SeedPath:
+    """The start of the seed paths of the next traversal, or of `epoch`."""
+    if _global is None:
+        return int.from_bytes(os.urandom(8)), 0
+    return _global[0], _traversal_counter(plan).unused if epoch is None else epoch
+
+
+def use_seed_path(plan: Node, path: SeedPath) -> None:
+    if path:
+        _traversal_counter(plan).use(path[1])
+
+
+def _traversal_counter(plan: Node) -> EpochCounter:
+    """It is kept with the first source, so that `dataset.batch(n)` in a loop goes on counting."""
+    return _traversals.setdefault(next(plan.walk()), EpochCounter())
 
 
 def bind_epochs(plan: Node, draws: list[Any], context: Context) -> Node:

@@ -38,8 +38,8 @@ def command(
     ):
 
         def index(file: InputFile) -> int:
+            file.check_listed()
             written = write_index(StoredFile(file.url, file.options), beside=not cache)
-            file.check_listed(written.records)
             advance(1)
             return written.records
 

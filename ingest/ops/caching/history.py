@@ -8,34 +8,43 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from ingest.engine.seeding import SeedPath
 from ingest.formats.cache_file import Lineage
 
 
-class History(NamedTuple):
+class _Passes(NamedTuple):
     """`opened` passes have begun. A change gives the lineage from some pass on.
 
     A lineage of None is the one that the pass has by itself, as it is before any change.
     """
 
     opened: int = 0
-    changes: tuple[tuple[int, Lineage | None], ...] = ()
+    changes: tuple[tuple[int, Any], ...] = ()
 
-    def as_data(self) -> Any:
-        return self.opened, [(first, it and tuple(it)) for first, it in self.changes]
-
-    @classmethod
-    def of(cls, data: Any) -> History:
-        opened, changes = data
-        return cls(opened, tuple((first, it and Lineage(*it)) for first, it in changes))
-
-    def lineage_of(self, pass_index: int) -> Lineage | None:
+    def lineage_of(self, pass_index: int) -> Any:
         return next((it for first, it in reversed(self.changes) if first <= pass_index), None)
 
-    def expecting(self, pass_index: int, lineage: Lineage | None) -> History:
-        if lineage == self.lineage_of(pass_index):
-            return self
-        earlier = [change for change in self.changes if change[0] < pass_index]
-        return self._replace(changes=(*earlier, (pass_index, lineage)))
 
-    def with_pass(self, pass_index: int, lineage: Lineage | None) -> History:
-        return self.expecting(pass_index, lineage)._replace(opened=max(self.opened, pass_index + 1))
+class History:
+    """The passes of one iterator over one cache. Its uses in the plan have different seed paths."""
+
+    def __init__(self, saved: Any = None) -> None:
+        self._restored = {path: _Passes(*passes) for path, passes in (saved or {}).items()}
+        self._uses: dict[SeedPath, _Passes] = dict(self._restored)
+
+    def as_data(self) -> Any:
+        return {path: tuple(passes) for path, passes in self._uses.copy().items()}
+
+    def recalled(self, own: Lineage) -> Lineage | None:
+        """The lineage of the pass that would by itself have `own`, if it began before the save."""
+        passes = self._restored.get(own.seed_path, _Passes())
+        if own.pass_index >= passes.opened:
+            return None
+        return Lineage(*passes.lineage_of(own.pass_index) or own)
+
+    def add(self, own: Lineage, actual: Lineage) -> None:
+        passes, index = self._uses.get(own.seed_path, _Passes()), own.pass_index
+        lineage, changes = None if actual == own else tuple(actual), passes.changes
+        if lineage != passes.lineage_of(index):
+            changes = (*(change for change in changes if change[0] < index), (index, lineage))
+        self._uses[own.seed_path] = _Passes(max(passes.opened, index + 1), changes)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -23,12 +22,6 @@ from ingest.storage.urls import StorageOptions
 from ingest.values.columns import Column, Objects
 
 _MAX_RECOVERIES = 8
-
-
-@dataclass
-class _Histories:
-    restored: History
-    now: History
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,43 +63,30 @@ class Cache(Unary):
         return isinstance(error, (FailedPreconditionError, NotFoundError))  # a rival replaced it
 
     def recall(self, context: Context, notes: Any) -> None:
-        saved = History.of(notes) if notes else History()
-        context.shared[self._history_key] = _Histories(saved, saved)
-        next_lineage = saved.lineage_of(saved.opened)
-        if next_lineage and next_lineage.plan == self.store.fingerprint:
-            self.store.promised = next_lineage
+        passes, upcoming = notes or (None, None)
+        context.shared[self._history_key] = History(passes)
+        if upcoming and Lineage(*upcoming).plan == self.store.fingerprint:
+            self.store.promised = Lineage(*upcoming)
 
     def notes(self, context: Context) -> Any:
-        history: History = context.shared[self._history_key].now
-        if upcoming := self.store.known or self.store.promised:
-            history = history.expecting(history.opened, upcoming)
-        return history.as_data()
-
-    @functools.cached_property
-    def _draws(self) -> list[Any]:
-        streams = filter(None, map(stream_of, self.input.walk()))
-        return [(stream.seed, stream.first_epoch, stream.lanes) for stream in streams]
+        upcoming = self.store.known or self.store.promised
+        return context.shared[self._history_key].as_data(), upcoming and tuple(upcoming)
 
     @property
     def _history_key(self) -> str:
-        """The draws tell apart the uses of one cache in a plan."""
-        return f"history of {id(self.store)} with {self._draws}"
+        return f"history of {id(self.store)}"
 
     def _open_pass(self, context: Context, state: Any) -> Reader:
-        place, index = Place.of(state) if state else None, context.pass_index
-        # A cache that a function made has no history.
-        histories: _Histories | None = context.shared.get(self._history_key)
-        if histories and place is None and index < histories.restored.opened:
-            promised = self.store.promised  # as by an earlier use of this cache in the same pass
-            own = promised if promised and promised.pass_index == index else self._lineage(context)
-            place = Place(0, histories.restored.lineage_of(index) or own)
+        place = Place.of(state) if state else None
+        history: History | None = context.shared.get(self._history_key)
+        if history is None:  # a function made or captured this cache
+            return self._open_at(context, place)
+        own = self._lineage(context)
+        if place is None and (recalled := history.recalled(own)):
+            place = Place(0, recalled)
         reader = self._open_at(context, place)
-        if histories:
-            lineage = Place.of(reader.state()).lineage
-            if isinstance(reader, Filling):  # each has a new `run`
-                lineage = lineage._replace(run="")
-            is_own = isinstance(reader, Filling) and lineage == self._lineage(context)
-            histories.now = histories.now.with_pass(index, None if is_own else lineage)
+        actual = Place.of(reader.state()).lineage
+        history.add(own, actual._replace(run="") if isinstance(reader, Filling) else actual)
         return reader
 
     def _open_at(self, context: Context, place: Place | None) -> Reader:
@@ -131,8 +111,9 @@ class Cache(Unary):
         return Filling(store, node, context, place, draft, recorder)
 
     def _lineage(self, context: Context) -> Lineage:
-        plan = self.store.fingerprint
-        return Lineage("", plan, self._draws, context.pass_index, "", context.seed_path)
+        streams = filter(None, map(stream_of, self.input.walk()))
+        draws = [(stream.seed, stream.first_epoch, stream.lanes) for stream in streams]
+        return Lineage("", self.store.fingerprint, draws, context.pass_index, "", context.seed_path)
 
     def _is_outdated(self, ours: Lineage, stored: Lineage | None) -> bool:
         """Whether the input is known to give other elements now than those of `ours`."""
@@ -147,7 +128,7 @@ class Cache(Unary):
         ours = place.lineage
         if ours.run == stored.run:
             return place.is_whole
-        if self._is_outdated(ours, stored):
+        if self._is_outdated(ours, stored) or stored.seed_path not in ((), ours.seed_path):
             return False
         is_same_epoch = not ours.draws or ours.pass_index == stored.pass_index
         is_same_order = (ours.plan, ours.draws) == (stored.plan, stored.draws) and is_same_epoch

@@ -15,6 +15,7 @@ from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor, Position
 from ingest.engine.damage import Report, keep_fatal, report
 from ingest.engine.node import Node, Reader
+from ingest.engine.randomness import stream_of
 from ingest.engine.threads import Workers, result_of
 from ingest.errors import FailedPreconditionError
 from ingest.formats.cache_file import Lineage
@@ -157,16 +158,27 @@ class _Gatherer:
         while len(self._writes) > unfinished:
             result_of(self._writes.popleft())
 
-    def finish(self, damage: DamageList) -> None:
+    def finish(self, damage: DamageList, has_inner_seeds: bool) -> None:
         self._wait(0)
         self._writer.close()
         if self._parts:
             self._add_block(self._parts)
-        self.draft.finish(damage)
+        lineage = self.draft.lineage
+        self.draft.finish(lineage if has_inner_seeds else lineage._replace(seed_path=()), damage)
 
     def abandon(self) -> None:
         self._writer.close()
         self.draft.discard()
+
+
+class _SeedWatch:
+    """Whether a function has drawn a seed, which makes the seed path part of a pass's order."""
+
+    is_used = False
+
+    def watch(self, node: Node, _: Context) -> None:
+        if (stream := stream_of(node)) and stream.drawn and stream.made_at:
+            self.is_used = True
 
 
 class Filling(Reader):
@@ -192,13 +204,13 @@ class Filling(Reader):
         self._gatherer = _Gatherer(draft, block_bytes) if draft else None
         self._damage: DamageList = []
         self._error: Exception | None = None
+        self._seeds = _SeedWatch()
+        watchers = (*context.watchers, self._seeds.watch)
         self._ahead = replace(
             context.ahead(),
             pass_index=place.lineage.pass_index,
             seed_path=place.lineage.seed_path or context.seed_path,
-            watchers=(*context.watchers, recorder.watch)
-            if draft and recorder
-            else context.watchers,
+            watchers=(*watchers, recorder.watch) if draft and recorder else watchers,
         )
         self._source = Cursor(node, self._ahead, place.upstream)
 
@@ -253,7 +265,7 @@ class Filling(Reader):
             return
         self._store.promised = None
         try:
-            gatherer.finish(self._damage)
+            gatherer.finish(self._damage, self._seeds.is_used)
         except BaseException as error:
             gatherer.abandon()
             if isinstance(error, Exception):

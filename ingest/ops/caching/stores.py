@@ -59,13 +59,14 @@ class Draft(ABC):
 
     # Whether the draft keeps the blocks themselves, rather than a copy of their bytes.
     keeps_blocks = False
+    lineage: Lineage
 
     @abstractmethod
     def pack(self, block: Column) -> Action:
         """Get a block ready, on any thread. The action adds it, so those must run in order."""
 
     @abstractmethod
-    def finish(self, damage: DamageList) -> None: ...
+    def finish(self, lineage: Lineage, damage: DamageList) -> None: ...
 
     @abstractmethod
     def preview(self, store: Any, context: Context) -> Finished | None:
@@ -147,14 +148,14 @@ class _MemoryDraft(Draft):
     keeps_blocks = True
 
     def __init__(self, store: MemoryStore, lineage: Lineage) -> None:
-        self._store, self._lineage = store, lineage
+        self._store, self.lineage = store, lineage
         self._blocks: list[Column] = []
 
     def pack(self, block: Column) -> Action:
         return functools.partial(self._blocks.append, block.shared())
 
-    def finish(self, damage: DamageList) -> None:
-        self._finished = Finished(_HeldBlocks(self._blocks), self._lineage, damage)
+    def finish(self, lineage: Lineage, damage: DamageList) -> None:
+        self._finished = Finished(_HeldBlocks(self._blocks), lineage, damage)
 
     def preview(self, store: MemoryStore, context: Context) -> Finished:
         return self._finished
@@ -324,7 +325,7 @@ class _FileDraft(Draft):
         lineage: Lineage,
         recorder: origin.OriginRecorder,
     ) -> None:
-        self._store, self._inherited, self._lineage = store, inherited, lineage
+        self._store, self._inherited, self.lineage = store, inherited, lineage
         self._recorder = recorder
         options = store.options or inherited
         self._file = AtomicFile(locate(store.url, options), options, sync=store.is_only_copy)
@@ -348,12 +349,12 @@ class _FileDraft(Draft):
         if self._first_spec is None:
             self._first_spec = without_sizes(spec_of(block.slice(0, 1).rows()[0]))
 
-    def finish(self, damage: DamageList) -> None:
+    def finish(self, lineage: Lineage, damage: DamageList) -> None:
         spec = known_spec(self._store.plan)  # learning one would run the input again
         spec = self._first_spec if spec is None else spec
         made_from = self._recorder.finish()
         digest = digest_text(repr(made_from._replace(pipeline="")))
-        lineage = self._lineage._replace(origin=digest)
+        lineage = lineage._replace(origin=digest)
         self._contents = Contents(lineage, made_from, spec, damage)
         self._writer.finish(self._contents)
 
