@@ -16,8 +16,8 @@ Item = TypeVar("Item")
 
 
 class _Call(threading.local):
-    path: SeedPath = ()
-    drawn = 0
+    # The path of the call that is under way, and how many seeds it has drawn.
+    state: tuple[SeedPath, int] = (), 0
 
 
 _call = _Call()
@@ -25,21 +25,21 @@ _call = _Call()
 
 def next_seeded(results: Iterator[Item], path: SeedPath) -> Item:
     """`next(results)`, during which `seed_from_path` follows `path`."""
-    outer = _call.path, _call.drawn
-    _call.path, _call.drawn = path, 0
+    outer, _call.state = _call.state, (path, 0)
     try:
         return next(results)
     finally:
-        _call.path, _call.drawn = outer
+        _call.state = outer
 
 
 def current_path() -> SeedPath:
-    return _call.path
+    return _call.state[0]
 
 
 def seed_from_path() -> bytes | None:
     """Eight more random bytes, or None outside such a call."""
-    if not _call.path:
+    path, drawn = _call.state
+    if not path:
         return None
-    _call.drawn += 1
-    return hashlib.sha256(repr((_call.path, _call.drawn)).encode()).digest()[:8]
+    _call.state = path, drawn + 1
+    return hashlib.sha256(repr(_call.state).encode()).digest()[:8]
