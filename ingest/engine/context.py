@@ -105,6 +105,8 @@ class Context:
     skip_damage: bool = False
     # How many threads work on this node's output further down.
     workers: int = 0
+    # How many threads further down copy all of that output into a file.
+    writers: int = 0
     # Told of each node that is opened with this context, or with one derived from it.
     watchers: tuple[Callable[[Any, Context], None], ...] = ()
     meter: Meter = field(default_factory=Meter)

@@ -65,11 +65,13 @@ class FileReader(ReadAhead):
             return False
         context, offset = self._context, decoder.blocks.offset
         is_plain = context.shared[_WAS_PLAIN] = decoder.compression == PLAIN
+        # Workers are kept busy only by small records, and a writer and the consumer by any.
+        is_small = offset < _SMALL_RECORD_BYTES * decoder.record
+        busy = max(context.workers * is_small, context.writers and context.writers + 1)
         is_light = (
             is_plain
-            and context.settings.cores <= min(context.workers, _FEW_CORES)
+            and context.settings.cores <= min(busy, _FEW_CORES)
             and is_local(self._file.url)
-            and offset < _SMALL_RECORD_BYTES * decoder.record
             and self._seconds < _GRACE_SECONDS + offset / _LIGHT_BYTES_A_SECOND
         )
         return not is_light

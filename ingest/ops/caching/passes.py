@@ -112,11 +112,11 @@ class Serving(Reader):
 class _Gatherer:
     """Cuts and joins chunks into blocks, which threads add to a draft."""
 
-    def __init__(self, draft: Draft, block_bytes: int) -> None:
+    def __init__(self, draft: Draft, block_bytes: int, threads: int) -> None:
         self.draft, self._block_bytes = draft, block_bytes
         self._parts: list[Column] = []
         self._bytes = 0
-        self._writer = Workers(2)  # one packs a block while the other writes the last
+        self._writer = Workers(threads)
         self._writes: deque[Future[None]] = deque()
 
     def add(self, chunk: Column) -> Column:
@@ -201,13 +201,17 @@ class Filling(Reader):
         self._rows = place.rows if place.upstream else 0
         self._is_whole = place.is_whole
         block_bytes = min(_BLOCK_BYTES, 4 * context.settings.block_bytes)
-        self._gatherer = _Gatherer(draft, block_bytes) if draft else None
+        only_copies = draft is not None and draft.only_copies
+        # A second thread packs a block while the first writes the last, if it finds a core.
+        threads = 1 if only_copies and context.settings.cores <= 2 else 2
+        self._gatherer = _Gatherer(draft, block_bytes, threads) if draft else None
         self._damage: DamageList = []
         self._error: Exception | None = None
         self._seeds = _SeedWatch()
         watchers = (*context.watchers, self._seeds.watch)
         self._ahead = replace(
             context.ahead(),
+            writers=context.writers + threads * only_copies,
             pass_index=place.lineage.pass_index,
             seed_path=place.lineage.seed_path or context.seed_path,
             watchers=(*watchers, recorder.watch) if draft and recorder else watchers,

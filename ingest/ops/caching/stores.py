@@ -59,6 +59,8 @@ class Draft(ABC):
 
     # Whether the draft keeps the blocks themselves, rather than a copy of their bytes.
     keeps_blocks = False
+    # Whether adding a block only copies it to a local file, and neither waits nor compresses.
+    only_copies = False
     lineage: Lineage
 
     @abstractmethod
@@ -330,6 +332,7 @@ class _FileDraft(Draft):
         options = store.options or inherited
         self._file = AtomicFile(locate(store.url, options), options, sync=store.is_only_copy)
         self._writer = CacheWriter(self._file, store.compress)
+        self.only_copies = bool(self._file.staged_path) and not store.compress
         self._first_spec: Any = None
         self._publishing = threading.Lock()
         self._first_blocks: list[Column] = []
