@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 from datetime import timedelta
 from pathlib import Path
 
@@ -56,3 +57,8 @@ if __name__ == "__main__":
     dist.init_process_group("gloo", store, timedelta(seconds=60), 2, int(rank))
     train(Path(folder), run, int(rank), int(death[0]) if death else None)
     dist.destroy_process_group()
+    for thread in threading.enumerate():
+        if thread.name == "ingest":
+            thread.join()
+    # Native threads, such as Gloo's, can abort an interpreter that is shutting down.
+    os._exit(0)
