@@ -56,6 +56,7 @@ INNER_SHUFFLES = {
         lambda n: n % 2, lambda _, it: it.shuffle(5), 5
     ),
     "a cache twice": lambda: (it := Dataset.range(3).flat_map(shuffled).cache()).concatenate(it),
+    "a held cache": lambda: Dataset.range(2).flat_map(shuffled).cache().repeat(4),
     "cached": lambda: Dataset.range(3).flat_map(shuffled).cache().batch(2).repeat(2),
 }
 

@@ -17,7 +17,7 @@ from ingest.corpus.shards import ReadShards, ShardRange
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
 from ingest.engine.node import INFINITE, UNLIMITED, Node, plan_of
-from ingest.engine.randomness import stream_of
+from ingest.engine.randomness import streams_in
 from ingest.errors import DataLossError, InvalidArgumentError
 from ingest.formats.decoding import FileFormat
 from ingest.formats.index import has_offsets
@@ -174,7 +174,7 @@ def _inner_pieces(
             check_plan(plan, ordered)
             pieces += _pieces(plan, inner, ordered)
     files = [piece for piece in pieces if isinstance(piece, _Wanted)]
-    if not ordered and len(files) == len(pieces) and any(map(stream_of, node.input.walk())):
+    if not ordered and len(files) == len(pieces) and streams_in(node.input):
         # Only the seed of global_shuffle may decide the order, and not that of list_files.
         return [*sorted(files, key=lambda wanted: identity(wanted.file.url))]
     return pieces

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from ingest.distribution.dealing import Seat
 from ingest.engine.node import Node, Planned, plan_of
-from ingest.engine.randomness import EpochCounter, RandomStream, stream_of
+from ingest.engine.randomness import EpochCounter, RandomStream, stream_of, streams_in
 from ingest.errors import InvalidArgumentError
 from ingest.ops.caching.nodes import Cache
 from ingest.ops.caching.stores import MemoryStore
@@ -40,7 +40,7 @@ def with_common_seeds(plan: Node) -> Node:
 
 
 def _has_drawn_seed(plan: Node) -> bool:
-    return any(stream.drawn for stream in filter(None, map(stream_of, plan.walk())))
+    return any(stream.drawn for stream in streams_in(plan))
 
 
 def _with_new_memory(plan: Node) -> Node:

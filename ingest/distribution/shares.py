@@ -17,7 +17,7 @@ from ingest.engine.context import Context
 from ingest.engine.damage import fatal_errors
 from ingest.engine.describe import fingerprint
 from ingest.engine.node import HIDDEN, UNKNOWN, Node, Reader, Unary
-from ingest.engine.randomness import stream_of
+from ingest.engine.randomness import streams_in
 from ingest.errors import FailedPreconditionError
 from ingest.formats.index_range import RecordRange
 from ingest.ops.combining import Concatenate
@@ -155,7 +155,7 @@ def _between(plan: Node, run: range, total: int | None) -> Node:
         return plan
     if isinstance(plan, (Map, Parse, Prefetch, Shuffle)):
         return replace(plan, input=_between(plan.input, run, total))
-    if isinstance(plan, (Skip, Take)) and not any(map(stream_of, plan.walk())):
+    if isinstance(plan, (Skip, Take)) and not streams_in(plan):
         shift = plan.count if isinstance(plan, Skip) else 0
         return _between(plan.input, range(run.start + shift, run.stop + shift), None)
     if isinstance(plan, ReadFile):

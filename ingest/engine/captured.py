@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from ingest.engine.context import Context
 from ingest.engine.nested import datasets_in
 from ingest.engine.node import Node
-from ingest.engine.randomness import EpochCounter, RandomStream, Seed, draw_epochs, stream_of
+from ingest.engine.randomness import EpochCounter, RandomStream, Seed, draw_epochs, streams_in
 from ingest.engine.seeding import SeedPath
 
 SHARED_KEY = "captured draws"
@@ -41,7 +41,7 @@ class CapturedDraws:
         return dict(list(uses.items())[-_MOST_USES:]), self._progress(self._listed())
 
     def _listed(self) -> list[RandomStream]:
-        return [it for dataset in datasets_in(self._plan) for it in _streams(dataset._plan)]
+        return [it for dataset in datasets_in(self._plan) for it in streams_in(dataset._plan)]
 
     def _seed_of(self, stream: RandomStream) -> Seed:
         return self._seeds.get(stream.counter, stream.seed)
@@ -56,7 +56,7 @@ class CapturedDraws:
                 self._seeds[stream.counter] = seed
 
     def settle(self, plan: Node, path: SeedPath, draws: list[Any] | None) -> list[Any]:
-        streams = _streams(plan)
+        streams = streams_in(plan)
         if all(it.made_at == path or not (it.drawn or it.reshuffle) for it in streams):
             return draws or (draw_epochs(plan) if streams else [])
         if path in self._restored:
@@ -70,10 +70,6 @@ class CapturedDraws:
         if len(self._uses) > _MOST_USES:
             self._uses.popitem(last=False)
         return draws
-
-
-def _streams(plan: Node) -> list[RandomStream]:
-    return [stream for node in plan.walk() if (stream := stream_of(node))]
 
 
 def inner_draws(plan: Node, context: Context, saved: list[Any] | None) -> list[Any]:

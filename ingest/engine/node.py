@@ -129,9 +129,8 @@ class Node(Abstract):
 
     def walk(self) -> Iterator[Node]:
         """Every node of the plan, inputs first."""
-        for group in self._input_fields.values():
-            for node in group if type(group) is tuple else [group]:
-                yield from node.walk()
+        for node in self.inputs:
+            yield from node.walk()
         yield self
 
 

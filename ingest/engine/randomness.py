@@ -99,6 +99,10 @@ def stream_of(node: Node) -> RandomStream | None:
     return stream if isinstance(stream, RandomStream) else None
 
 
+def streams_in(plan: Node) -> list[RandomStream]:
+    return [stream for node in plan.walk() if (stream := stream_of(node))]
+
+
 def reshuffles(node: Node) -> bool:
     """Whether two traversals give the elements in different orders."""
     stream = stream_of(node)
@@ -109,7 +113,7 @@ def reshuffles(node: Node) -> bool:
 
 def draw_epochs(plan: Node, epoch: int | None = None) -> list[Any]:
     """The seed, first epoch and lanes of each random node, for the next traversal or `epoch`."""
-    streams = [stream for node in plan.walk() if (stream := stream_of(node))]
+    streams = streams_in(plan)
     if not streams:
         return []
     lanes = Counter(stream.counter for stream in streams)

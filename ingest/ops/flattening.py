@@ -8,17 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ingest.engine.context import Context
-from ingest.engine.cursor import Cursor
 from ingest.engine.node import Learn, Reader, Unary, expanding_demand
 from ingest.engine.traversal import Traversal
-from ingest.ops.inner import (
-    InnerPlans,
-    concat_filled,
-    inner_context,
-    input_context,
-    open_inner,
-    plans_from,
-)
+from ingest.ops.inner import InnerPlans, concat_filled, inner_context, open_inner, plans_from
 from ingest.ops.lookahead import Lookahead, possible_names
 from ingest.values.columns import Column
 
@@ -43,9 +35,9 @@ class _FlatMapReader(Reader):
 
     def __init__(self, node: FlatMap, context: Context, state: Any) -> None:
         position, self._resumed, *ordinal = state or (None, None)
-        self._source = Cursor(node.input, input_context(context), position)
         make = functools.partial(plans_from, node.function)
-        self._plans = InnerPlans(self._source, make, context, *ordinal)
+        self._plans = InnerPlans(node.input, make, context, position, *ordinal)
+        self._source = self._plans.source
         self._context, self._lookahead = inner_context(node, context), Lookahead(context)
         self._inner: Traversal | None = None
 

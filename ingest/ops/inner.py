@@ -11,7 +11,7 @@ from typing import Any
 
 from ingest.engine.captured import inner_draws
 from ingest.engine.context import Context
-from ingest.engine.cursor import Cursor
+from ingest.engine.cursor import Cursor, Position
 from ingest.engine.node import Node, plan_of
 from ingest.engine.seeding import next_seeded
 from ingest.engine.transform import CHUNK_SECONDS
@@ -23,6 +23,8 @@ from ingest.values.structure import call_with
 
 _LONGEST_RUN = 512
 _LONGEST_PAUSE = 32
+# The steps of a seed path to the input, and to the plans that are made from it.
+_INPUT, _INNER = -1, -2
 
 
 def inner_context(node: Node, context: Context) -> Context:
@@ -32,18 +34,9 @@ def inner_context(node: Node, context: Context) -> Context:
     return replace(context, storage_options=options)
 
 
-def input_context(context: Context) -> Context:
-    """The context for the elements that inner plans are made from."""
-    return context.branch(-1)
-
-
-def _context_at(context: Context, ordinal: int) -> Context:
-    return context.branch(-2, context.pass_index, ordinal)
-
-
 def open_inner(plan: Node, context: Context, ordinal: int, state: Any) -> Traversal:
     """Start on the plan of one input element, with the `inner_context` of them all."""
-    context = _context_at(context, ordinal)
+    context = context.branch(_INNER, context.pass_index, ordinal)
     draws, position = state or (None, None)
     return Traversal(plan, context, (inner_draws(plan, context, draws), position))
 
@@ -70,18 +63,20 @@ class InnerPlans:
 
     `held` has the whole output for each of the first elements. Whoever takes an element from
     `source` also takes its output from there or, if there is none, calls `plan_for`.
-    `first` is the ordinal of the first element that `source` gives.
+    `source` reads `node` from `position`, where the element has the ordinal `first`.
     """
 
     def __init__(
         self,
-        source: Cursor,
+        node: Node,
         make: Callable[[Column], Iterator[Node]],
         context: Context,
+        position: Position | None,
         first: int = 0,
     ) -> None:
-        self._source, self._make, self._first = source, make, first
-        self._seed_path = _context_at(context, 0).seed_path[:-1]
+        self.source = Cursor(node, context.branch(_INPUT), position)
+        self._make, self._first = make, first
+        self._seed_path = context.branch(_INNER, context.pass_index).seed_path
         self.held: deque[Column] = deque()
         self._made: deque[Node | Exception] = deque()  # for the elements behind those
         self._run_length, self._misses, self._pause = 1, 0, 0
@@ -89,7 +84,7 @@ class InnerPlans:
     @property
     def ordinal(self) -> int:
         """That of the next element in `source`."""
-        return self._first + self._source.taken
+        return self._first + self.source.taken
 
     def hold_more(self, context: Context, wanted: int) -> None:
         """With nothing held, read the small plans that come next, until `wanted` rows are."""
@@ -122,7 +117,7 @@ class InnerPlans:
             if isinstance(made, Exception):
                 return
             yield made
-        elements = self._source.peek(self._run_length)
+        elements = self.source.peek(self._run_length)
         if len(self._made) >= len(elements):
             return
         deadline = time.perf_counter() + CHUNK_SECONDS

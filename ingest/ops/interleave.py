@@ -14,14 +14,7 @@ from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor, Position
 from ingest.engine.node import UNLIMITED, Learn, Node, Reader, Unary, expanding_demand, is_unlimited
 from ingest.engine.transform import CHUNK_SECONDS, Pace
-from ingest.ops.inner import (
-    InnerPlans,
-    concat_filled,
-    inner_context,
-    input_context,
-    open_inner,
-    plans_from,
-)
+from ingest.ops.inner import InnerPlans, concat_filled, inner_context, open_inner, plans_from
 from ingest.ops.lookahead import Lookahead, possible_names
 from ingest.ops.weaving import weave
 from ingest.storage.transfers import Transfers
@@ -101,12 +94,12 @@ class _CycleReader(Reader):
     def __init__(self, node: Cycling, context: Context, state: Any) -> None:
         position, saved, self._turn, self._in_block, *ordinal = state or (None, [], 0, 0)
         self._node = node
-        self._source = Cursor(node.input, input_context(context), position)
+        self._plans = InnerPlans(node.input, node.inner_plans, context, position, *ordinal)
+        self._source = self._plans.source
         self._context = inner_context(node, context)
         self._width = 1
         self._make_room(len(saved))
         self._lookahead = Lookahead(context)
-        self._plans = InnerPlans(self._source, node.inner_plans, context, *ordinal)
         self._early: _Slot | None = None
         self._delivered, self._has_looked_ahead = 0, False
         self._slots = [slot and self._open_slot(*slot) for slot in saved]

@@ -46,8 +46,8 @@ def _covered(start: int, stop: int) -> Iterator[tuple[int, int]]:
     if start < _ALWAYS_COMPARED:
         yield start, min(stop, _ALWAYS_COMPARED)
     for stripe in range(max(start - start % _STRIPE, _ALWAYS_COMPARED), stop, _STRIPE):
-        if start < (end := stripe + _SAMPLE):
-            yield stripe if stripe > start else start, end if end < stop else stop
+        if start < stripe + _SAMPLE:
+            yield max(start, stripe), min(stop, stripe + _SAMPLE)
 
 
 class LocalStream:

@@ -28,7 +28,7 @@ def rebuild(like: Any, items: Iterable[Any]) -> Any:
 def rebuild_rows(like: Any, columns: Sequence[Sequence[Any]]) -> list[Any]:
     """One container like `like` for each position in the equally long `columns`."""
     if isinstance(like, dict) and len(columns[0]) == 1:
-        return [dict(zip(like, chain.from_iterable(columns), strict=True))]
+        return [rebuild(like, chain.from_iterable(columns))]
     if isinstance(like, dict):
         # A copy has its keys in place, so filling it is quicker than building a dict.
         dicts = list(map(dict.copy, repeat(dict.fromkeys(like), len(columns[0]))))

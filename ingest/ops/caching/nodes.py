@@ -10,7 +10,7 @@ from typing import Any
 from ingest.engine.context import Context
 from ingest.engine.damage import keep_fatal
 from ingest.engine.node import HIDDEN, TUNING, Learn, Node, Reader, Unary
-from ingest.engine.randomness import bind_epochs, stream_of
+from ingest.engine.randomness import bind_epochs, streams_in
 from ingest.errors import DataLossError, FailedPreconditionError, NotFoundError
 from ingest.formats.cache_file import CacheFile, Lineage
 from ingest.ops.caching.history import History
@@ -111,7 +111,7 @@ class Cache(Unary):
         return Filling(store, node, context, place, draft, recorder)
 
     def _lineage(self, context: Context) -> Lineage:
-        streams = filter(None, map(stream_of, self.input.walk()))
+        streams = streams_in(self.input)
         draws = [(stream.seed, stream.first_epoch, stream.lanes) for stream in streams]
         return Lineage("", self.store.fingerprint, draws, context.pass_index, "", context.seed_path)
 
