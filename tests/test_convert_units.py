@@ -12,7 +12,8 @@ from support import ROOT, example, write_records
 
 import ingest
 from ingest.convert import convert, shuffling, targets
-from ingest.convert.records import RecordSink
+from ingest.convert.options import Options
+from ingest.convert.records import RecordSink, RecordSource
 from ingest.errors import DataLossError, InvalidArgumentError, UnavailableError
 from ingest.storage.folders import Folder
 
@@ -184,3 +185,11 @@ def test_a_shortened_shard_is_an_error():
     os.truncate(file, 100)
     with pytest.raises(DataLossError, match="cut short: it has 100 bytes"):
         convert("corpus", "out")
+
+
+def test_a_file_that_shrinks_after_it_was_counted_is_an_error():
+    source = RecordSource([os.path.abspath("in-0")], Options())
+    (part,), _ = source.survey(source.urls[0])
+    write_records("in-0", RECORDS[:5])
+    with pytest.raises(DataLossError, match="should have 10 rows, but has 5"):
+        list(source.read(part))
