@@ -160,9 +160,8 @@ class FieldReader(ABC):
             made.update(zip(members, group, strict=True))
         columns = [made[index] for index in self._unbundled]
         for block in vectors:
-            columns.append(
-                Dense(block[:rows]) if block.ndim == 2 else StringRows(block[:rows], owners)
-            )
+            kept = block[:rows]
+            columns.append(Dense(kept) if block.ndim == 2 else StringRows.gathering(kept, owners))
         return Decoded(columns, rows, cause, present)
 
     def _decode(self, records: Spans, addresses: Array) -> tuple[Spans, str | None]:

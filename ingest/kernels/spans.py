@@ -48,18 +48,19 @@ def make_bytes(table: Any, arrays_id: int, unfilled: Any) -> bool:
     """
     rows, width, size = table.shape
     arrays, cells = words_at(_contents(arrays_id), width), words_at(address_of(table), table.size)
-    ahead = max(_AHEAD, 2 * width)
-    # A row's strings lie in one record, which is thus brought into the cache once.
-    for row in range(rows):
-        for column in range(width):
+    # Made in the order in which they are freed, the objects keep the allocator's free lists in
+    # order of address, which the CPU then reads ahead.
+    for column in range(width):
+        objects = words_at(_contents(item(arrays, column)), rows)
+        for row in range(rows):
             cell = row * width + column
-            prefetch(address_of(table) + 8 * size * (cell + 3 * ahead))
-            prefetch(item(cells, min(cell + ahead, rows * width - 1) * size))
+            prefetch(address_of(table) + 8 * size * (cell + 3 * _AHEAD * width))
+            prefetch(item(cells, (min(row + _AHEAD, rows - 1) * width + column) * size))
             address = 0 if len(unfilled) else item(cells, cell * size)
             made = new_bytes_object(address, item(cells, cell * size + 1))
             if not made:
                 return False
-            words_at(_contents(item(arrays, column)), rows)[np.uint64(row)] = made
+            objects[np.uint64(row)] = made
             if len(unfilled):
                 unfilled[cell] = bytes_object_data(made)
     return True
@@ -96,7 +97,7 @@ def _copy_cells(source: int, stride: int, rows: int, size: int, target: int) -> 
         copy_bytes(target + row * size, source + row * stride, size)
 
 
-@kernel("void(int64, int64, int64, int64, int64)")
+@kernel("void(int64, int64, int64, int64, int64)", holds_gil=True)
 def transpose(source: int, rows: int, width: int, size: int, array_id: int) -> None:
     """Copy each column of a table, with cells of `size` bytes, to its array in an object array."""
     arrays, stride = words_at(_contents(array_id), width), width * size

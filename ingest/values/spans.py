@@ -55,6 +55,21 @@ def blank_objects(count: int) -> Array:
     return objects
 
 
+def owned_by(buffer: object, rows: int) -> Array:
+    """The owners of rows that all lie in `buffer`."""
+    holder, owners = np.empty((), object), blank_objects(rows)
+    holder[()] = buffer
+    owners[:] = holder
+    return owners
+
+
+def pack(table: Array, total_length: int) -> Array:
+    """A copy of the spans end to end, at which `table` points from now on."""
+    data = np.empty(total_length, np.uint8)
+    kernels.spans.pack(table, address_of(data))
+    return data
+
+
 def allocate_strings(table: Array, unfilled: Array) -> list[Array]:
     """An object array for each `table[:, j]`, as `kernels.spans.make_bytes` fills them."""
     arrays = [blank_objects(len(table)) for _ in range(table.shape[1])]
@@ -96,10 +111,7 @@ class Spans(Column):
     @classmethod
     def within(cls, buffer: object, table: Array) -> Spans:
         """The column for a table whose addresses all lie in `buffer`."""
-        holder, owners = np.empty((), object), blank_objects(len(table))
-        holder[()] = buffer
-        owners[:] = holder
-        return cls(table, owners)
+        return cls(table, owned_by(buffer, len(table)))
 
     @classmethod
     def of_packed(cls, data: Array, lengths: Array) -> Spans:
@@ -163,9 +175,8 @@ class Spans(Column):
 
     def packed(self) -> tuple[Array, Array]:
         """A copy of the strings end to end, and a table that points into it."""
-        data, table = np.empty(self.lengths.sum(), np.uint8), self.table.copy()
-        kernels.spans.pack(table, address_of(data))
-        return data, table
+        table = self.table.copy()
+        return pack(table, self.nbytes - table.nbytes), table
 
     def shared(self) -> Spans:
         return self
