@@ -6,11 +6,15 @@ import shutil
 import threading
 import tracemalloc
 
+import numpy as np
 import pytest
+from crc32c import crc32c
 from support import framed, until_error, write_records
 
 from ingest import Dataset, TextLineDataset, TFRecordDataset
 from ingest.errors import FailedPreconditionError
+from ingest.storage.ledger import Ledger
+from ingest.storage.local import LocalStream
 
 LARGE = [b"%05d" % index * 2000 for index in range(2000)]
 PIPELINES = [
@@ -126,3 +130,19 @@ def test_a_wide_interleave_stays_within_the_budget(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 100 << 20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("start", [0, 5, 4 << 20, (4 << 20) + 100, (5 << 20) - 7])
+@pytest.mark.parametrize("step", [4001, 1 << 17, 300_000, 4 << 20])
+def test_the_stored_checksum_covers_the_same_bytes_however_a_file_is_read(start, step, tmp_path):
+    """Saved states hold it: the first 4 MiB, and then the first 4 KiB of each 128 KiB."""
+    content = np.random.default_rng(0).integers(256, size=(6 << 20) + 99, dtype=np.uint8)
+    content.tofile(path := str(tmp_path / "data"))
+    ledger = Ledger()
+    stream = LocalStream(path, start, ledger, None)
+    while stream.readinto(memoryview(bytearray(step))):
+        pass
+    stream.close()
+    offsets = np.arange(len(content))
+    covered = (offsets < 4 << 20) | (offsets % (128 << 10) < 4 << 10)
+    assert ledger.seen[path].crc == crc32c(content[covered])

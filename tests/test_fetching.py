@@ -210,8 +210,9 @@ def test_a_file_that_changes_gives_only_its_old_records(size_change, is_gzip, tm
     assert isinstance(error, (FailedPreconditionError, DataLossError)) and "changed" in str(error)
 
 
-def test_a_file_that_starts_early_fails_only_in_its_turn(tmp_path):
-    paths, parts = store_files(tmp_path, 2, is_gzip=True)
+@both_packings
+def test_a_file_that_starts_early_fails_only_in_its_turn(is_gzip, tmp_path):
+    paths, parts = store_files(tmp_path, 2, is_gzip)
     text, missing = store(tmp_path / "text", b"words\n" * 200_000), str(tmp_path / "missing")
     iterator = reading(TFRecordDataset([paths[0], paths[0], text, paths[1], missing]), 1 << 16)
     for part, kind in zip([2 * parts[0], parts[1]], [DataLossError, NotFoundError], strict=True):
@@ -229,6 +230,18 @@ def test_dropping_the_iterator_closes_the_file_that_started_early(tmp_path):
     assert eventually(lambda: os.path.realpath(paths[2]) in open_files(tmp_path))
     del iterator
     assert eventually(lambda: not open_files(tmp_path))
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/fd"), reason="needs /proc")
+def test_the_file_behind_a_plain_one_starts_only_at_its_last_block(tmp_path):
+    records = [bytes([number]) * 10_000 for number in range(200)]
+    paths = [store(tmp_path / name, framed(records)) for name in "ab"]
+    with iterate(TFRecordDataset(paths), Settings(block_bytes=1 << 16, chunk_rows=2)) as iterator:
+        take(iterator, 150)
+        assert os.path.realpath(paths[1]) not in open_files(tmp_path)
+        take(iterator, 49)
+        assert eventually(lambda: os.path.realpath(paths[1]) in open_files(tmp_path))
+        assert list(iterator) == [records[-1], *records]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -1,8 +1,14 @@
 """Making bytes objects from spans."""
 
+import random
+
 import numpy as np
 import pytest
+from contract import check_contract
+from support import example, plain, write_records
 
+from ingest import FixedLenFeature, RaggedFeature, TFRecordDataset
+from ingest.errors import InvalidArgumentError
 from ingest.values.spans import Spans
 
 
@@ -14,3 +20,55 @@ def test_spans_give_their_own_bytes(longest):
     strings = [words[index] for index in rng.integers(len(words), size=3000)]
     data = np.frombuffer(b"".join(strings), np.uint8)
     assert Spans.of_packed(data, np.array(list(map(len, strings)))).rows() == strings
+
+
+def test_megabytes_of_strings_are_copied_whole_at_any_alignment():
+    draw = random.Random(0)
+    lengths = [3 << 20, *range(200), *range(4000, 4200)]
+    strings = [draw.randbytes(length) for length in lengths]
+    data = np.frombuffer(b"".join(strings), np.uint8)
+    assert Spans.of_packed(data, np.array(lengths)).rows() == strings
+
+
+def images(count, names, seed=0):
+    """Runs of large and of small values, so that chunks of both kinds meet in one batch."""
+    draw = random.Random(seed)
+    return [
+        {name: draw.randbytes(draw.randrange(5)) for name in names}
+        | {"image": draw.randbytes(draw.randrange(150_000 if row % 150 < 100 else 9))}
+        for row in range(count)
+    ]
+
+
+def records_of(rows):
+    return [example(**{name: [value] for name, value in row.items()}) for row in rows]
+
+
+def batches_of(rows, size):
+    groups = [rows[start : start + size] for start in range(0, len(rows), size)]
+    return [{name: [row[name] for row in group] for name in group[0]} for group in groups]
+
+
+@pytest.mark.parametrize("names", ["", "a", "abcde"])
+@pytest.mark.parametrize("size", [1, 64, 1000])
+@pytest.mark.parametrize("batches_first", [False, True])
+def test_large_values_fill_batches_across_blocks(names, size, batches_first, tmp_path):
+    rows = images(300, names)
+    features = {name: FixedLenFeature([], bytes) for name in rows[0]}
+    data = TFRecordDataset([write_records(tmp_path / "data", records_of(rows))] * 2)
+    data = data.batch(size).parse(features) if batches_first else data.parse(features).batch(size)
+    assert plain(list(data)) == batches_of(2 * rows, size)
+
+
+def test_large_values_keep_the_contract(tmp_path):
+    rows = images(7, "a")
+    records = records_of(rows)
+    path = write_records(tmp_path / "data", [*records[:3], example(a=[1]), *records[3:]])
+    features = {"image": FixedLenFeature([], bytes), "a": RaggedFeature(bytes)}
+    first, *rest = batches_of([{"image": row["image"]} for row in rows], 2)
+    check_contract(
+        lambda: (
+            TFRecordDataset(path).parse(features).batch(2).map(lambda it: {"image": it["image"]})
+        ),
+        [first, InvalidArgumentError, *rest],
+    )

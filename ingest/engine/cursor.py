@@ -64,6 +64,9 @@ class Cursor:
         self.reader = self.meter.timed(self._open, self._last[0])
         self.reader.start()
 
+    def is_ready_for_next(self) -> bool:
+        return self.reader is not None and self.reader.is_ready_for_next()
+
     def fill(self, count: int, demand: int, max_bytes: int = UNLIMITED) -> int:
         """Read until `count` rows are in hand or an error or the end is met. Never raises one.
 

@@ -49,6 +49,10 @@ class Reader(ABC):
     def start(self) -> None:  # noqa: B027
         """Begin in the background, if this reader can, before anything is asked for."""
 
+    def is_ready_for_next(self) -> bool:
+        """Whether the reader that is to follow this one would gain from a `start` now."""
+        return False
+
     @abstractmethod
     def state(self) -> Any:
         """Plain data and columns from which `open` goes on. Cheap, and never changed later."""

@@ -7,6 +7,7 @@ import functools
 import queue
 import threading
 import time
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
@@ -97,23 +98,15 @@ class _Item(NamedTuple):
 
 
 class ReadAhead(Reader):
-    """Reads a node on a thread while `has_room(chunks, rows, bytes)` holds for what waits.
-
-    It runs up to `overrun` rows past the consumer's demand.
-    """
+    """Reads a node on a thread, up to `overrun` rows past the consumer's demand."""
 
     def __init__(
-        self,
-        node: Node,
-        context: Context,
-        position: Position | None,
-        has_room: Callable[[int, int, int], bool],
-        overrun: int,
+        self, node: Node, context: Context, position: Position | None, overrun: int
     ) -> None:
         self._context, self._ahead = context, context.ahead()
         self._source = Cursor(node, self._ahead, position)
         self._position = self._source.position()
-        self._has_room, self._overrun = has_room, overrun
+        self._overrun = overrun
         self._waiting: deque[_Item] = deque()
         self._rows = self._size = self._demand = 0
         # Entered directly: Ctrl-C can strike inside `with condition`, and leave the lock held.
@@ -143,6 +136,10 @@ class ReadAhead(Reader):
             finally:
                 del item  # a cycle through the traceback would keep a dropped iterator open
         return item.result
+
+    @abstractmethod
+    def _has_room(self, chunks: int, rows: int, size: int) -> bool:
+        """Whether to read on while this much waits for the consumer."""
 
     def _needs_thread(self) -> bool:
         """Until this holds, the consumer makes the reads itself."""

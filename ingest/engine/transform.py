@@ -15,12 +15,15 @@ from ingest.engine.node import UNLIMITED, Node, Reader
 from ingest.engine.statistics import blocked_seconds, waiting
 from ingest.engine.threads import Workers, result_of
 from ingest.values.columns import Column
+from ingest.values.compact import LARGE_STRING_BYTES, has_large_strings
 
 CHUNK_SECONDS = 0.005
 # Built-in work that is quicker than either is not worth a thread, or the memory of a queue.
 _HANDOVER_SECONDS, _HANDOVER_BYTES_A_SECOND = 0.0003, 5e9
 # Nor is it while the consumer waits for the input for this share of the work's time.
 _SPARE_SHARE, _RECENT = 0.1, 0.9
+# Work that copies large strings may take this much longer: memory limits it, and not the core.
+_COPYING_ALLOWANCE = 3
 
 
 class Pace:
@@ -155,6 +158,9 @@ class Transform(Reader):
             )
         if self._user_code:
             self._pace.record(consumed, outcome.output.nbytes, seconds)
+        elif task.chunk.nbytes >= LARGE_STRING_BYTES * length and has_large_strings(outcome.output):
+            # They are joined without a copy, so no block need wait for the rest of its batch.
+            self._align, seconds = 1, seconds / _COPYING_ALLOWANCE
         self._resize_window(task.chunk, seconds)
         return outcome.output
 

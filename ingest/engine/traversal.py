@@ -33,6 +33,9 @@ class Traversal(Reader):
     def start(self) -> None:
         self.cursor.start()
 
+    def is_ready_for_next(self) -> bool:
+        return self.cursor.is_ready_for_next()
+
     def state(self) -> Any:
         return self.draws, self.cursor.position()
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -99,6 +100,8 @@ class FieldReader(ABC):
             if bundling and shape == () and len(members) >= _LEAST_BUNDLED
         ]
         self._unbundled = sorted(index for members in self._groups.values() for index in members)
+        allocated = [index for group in (*self._groups.values(), *self.bundles) for index in group]
+        self._target_places = sorted(range(len(fields)), key=allocated.__getitem__)
 
     @abstractmethod
     def _absent(self, field: Field) -> int:
@@ -135,19 +138,17 @@ class FieldReader(ABC):
         return keys, outputs
 
     def read(self, records: Spans) -> Decoded:
-        addresses = np.empty(len(self.fields), np.int64)
-        blocks = []
+        rows = len(records)
+        blocks, vectors = [], []
+        targets: list[int] = []
         for (dtype, shape), members in self._groups.items():
-            blocks.append(self._allocate(dtype, shape, len(members), len(records)))
-            addresses[members] = (
-                address_of(blocks[-1]) + np.arange(len(members)) * blocks[-1].strides[0]
-            )
-        vectors = []
+            blocks.append(block := self._allocate(dtype, shape, len(members), rows))
+            targets += _addresses(block, block.strides[0], len(members))
         for members in self.bundles:
             dtype = self.fields[members[0]].dtype
-            vectors.append(_empty(dtype, len(records), len(members)))
-            offsets = np.arange(len(members)) * _value_bytes(dtype)
-            addresses[members] = address_of(vectors[-1]) + offsets
+            vectors.append(block := _empty(dtype, rows, len(members)))
+            targets += _addresses(block, _value_bytes(dtype), len(members))
+        addresses = np.array([targets[place] for place in self._target_places], np.int64)
         records, cause = self._decode(records, addresses)
         present: dict[str, Array] = {}
         if self._complete:
@@ -297,6 +298,10 @@ def _counted(field: Field) -> str:
 
 def _value_bytes(dtype: np.dtype[Any]) -> int:
     return 16 if dtype == STRING else dtype.itemsize
+
+
+def _addresses(block: Array, step: int, count: int) -> Iterable[int]:
+    return itertools.islice(itertools.count(address_of(block), step), count)
 
 
 def _empty(dtype: np.dtype[Any], *shape: int) -> Array:

@@ -20,6 +20,7 @@ from numba.np.arrayobj import populate_array
 from ingest.kernels.jit import helper
 
 STACK_INTS = 64
+LINE_BYTES = 64
 _WORD = ir.IntType(64)
 _POINTER = cgutils.voidptr_t
 
@@ -86,6 +87,25 @@ def _emit_copy(context: Any, builder: Any, target: Any, source: Any, size: Any) 
     return context.get_dummy_value()
 
 
+def _emit_stream(context: Any, builder: Any, target: Any, source: Any) -> Any:
+    line = ir.VectorType(_WORD, LINE_BYTES // 8).as_pointer()
+    value = builder.load(builder.inttoptr(source, line), align=1)
+    store = builder.store(value, builder.inttoptr(target, line), align=LINE_BYTES)
+    store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+    return context.get_dummy_value()
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def finish_streaming(_: Any) -> Any:
+    """Let every core see what `stream_bytes` wrote."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        builder.fence("seq_cst")
+        return context.get_dummy_value()
+
+    return types.void(), generate
+
+
 def _emit_find(_: Any, builder: Any, address: Any, byte: Any, size: Any) -> Any:
     shape = ir.FunctionType(_POINTER, [_POINTER, ir.IntType(32), _WORD])
     memchr = cgutils.get_or_insert_function(builder.module, shape, "memchr")
@@ -114,6 +134,7 @@ def _emit_bytes_data(context: Any, builder: Any, address: Any) -> Any:
 
 _load32, _load64 = _load(32), _load(64)
 _store32 = _operation(types.void, 2, _emit_store32)
+_stream_line = _operation(types.void, 2, _emit_stream)
 _find = _operation(types.int64, 3, _emit_find)
 bytes_at, words_at = _view(types.uint8), _view(types.int64)
 prefetch = _operation(types.void, 1, _emit_prefetch)
@@ -172,6 +193,17 @@ def load64(data: Any, at: int) -> Any:
 @helper
 def store32(data: Any, at: int, value: int) -> None:
     _store32(_checked(data, at, 4), value)
+
+
+@helper
+def stream_bytes(target: int, source: int, size: int) -> None:
+    """Copy without bringing the target into the cache. `finish_streaming` must follow."""
+    done = min(-target % LINE_BYTES, size)
+    copy_bytes(target, source, done)
+    while size - done >= LINE_BYTES:
+        _stream_line(target + done, source + done)
+        done += LINE_BYTES
+    copy_bytes(target + done, source + done, size - done)
 
 
 @helper

@@ -11,15 +11,19 @@ from ingest.kernels.memory import (
     address_of,
     bytes_object_data,
     copy_bytes,
+    finish_streaming,
     item,
     new_bytes_object,
     prefetch,
+    stream_bytes,
     words_at,
 )
 
 # Spans are scattered, so their memory is asked for this many rows early.
 _AHEAD = 16
 _TILE_ROWS = 64
+# Copies of this much would push the blocks that are being read out of the cache.
+_STREAMED_BYTES = 2 << 20
 _OBJECT_HEADER_BYTES = object.__basicsize__
 
 
@@ -69,8 +73,15 @@ def make_bytes(table: Any, arrays_id: int, unfilled: Any) -> bool:
 @kernel("void(int64[:, ::1], int64[::1])")
 def fill(table: Any, targets: Any) -> None:
     """Copy each span to its address in `targets`."""
+    total = 0
     for row in range(len(table)):
-        copy_bytes(targets[row], table[row, 0], table[row, 1])
+        total += table[row, 1]
+    for row in range(len(table)):
+        if total < _STREAMED_BYTES:
+            copy_bytes(targets[row], table[row, 0], table[row, 1])
+        else:
+            stream_bytes(targets[row], table[row, 0], table[row, 1])
+    finish_streaming()
 
 
 @kernel("void(int64[:, ::1], int64)", holds_gil=True)
@@ -99,7 +110,10 @@ def _copy_cells(source: int, stride: int, rows: int, size: int, target: int) -> 
 
 @kernel("void(int64, int64, int64, int64, int64)", holds_gil=True)
 def transpose(source: int, rows: int, width: int, size: int, array_id: int) -> None:
-    """Copy each column of a table, with cells of `size` bytes, to its array in an object array."""
+    """Copy each column of a table, with cells of `size` bytes, to its array in an object array.
+
+    This is quicker than getting the GIL back would be.
+    """
     arrays, stride = words_at(_contents(array_id), width), width * size
     for first in range(0, rows, _TILE_ROWS):
         count = min(_TILE_ROWS, rows - first)

@@ -13,6 +13,7 @@ from ingest.engine.stepping import Step, Stepped
 from ingest.errors import InvalidArgumentError
 from ingest.ops.parse import Parse
 from ingest.values.columns import Column, Lists, concat
+from ingest.values.dtypes import Array
 from ingest.values.structure import map_structure
 
 _WORTH_A_STEP_ROWS = 4096
@@ -65,8 +66,14 @@ class Batch(Stepped):
             rows = held if count == len(held) else held.slice(0, count)
             rest = held.slice(count, len(held)).shared() if count < len(held) else None
             try:
-                return self.combine(rows, np.minimum(np.arange(0, count + size, size), count)), rest
+                return self.combine(rows, _splits(count, size)), rest
             except InvalidArgumentError as error:
                 if count <= size:
                     return error, rest
                 count = size
+
+
+def _splits(count: int, size: int) -> Array:
+    if count <= size:  # `arange` lets go of the GIL, and getting it back can outlast the batch
+        return np.array([0, count])
+    return np.minimum(np.arange(0, count + size, size), count)

@@ -18,11 +18,11 @@ from ingest.storage.urls import is_local
 from ingest.values.columns import Column
 
 WORTH_A_THREAD_BYTES = 1 << 19
-_BLOCKS_AHEAD = 3
+# A third plain block would push the others out of the CPU's cache, which halves their speed.
+_PLAIN_BLOCKS_AHEAD, _INFLATED_BLOCKS_AHEAD = 2, 3
 # Reading is light beside what follows it if the records are small and come this quickly.
 _SMALL_RECORD_BYTES, _LIGHT_BYTES_A_SECOND, _GRACE_SECONDS = 4096, 5e8, 0.02
 _FEW_CORES = 4
-_WAS_PLAIN = "the last file was not compressed"
 
 
 class FileReader(ReadAhead):
@@ -38,16 +38,21 @@ class FileReader(ReadAhead):
         budget.count_files(1)
         if (fitting := budget.block_bytes()) < settings.block_bytes:
             context = replace(context, settings=replace(settings, block_bytes=fitting))
+        super().__init__(node, context, state, UNLIMITED)
 
-        def has_room(chunks: int, rows: int, size: int) -> bool:
-            return chunks < _BLOCKS_AHEAD and size < (_BLOCKS_AHEAD - 1) * budget.block_bytes()
+    def _has_room(self, chunks: int, rows: int, size: int) -> bool:
+        decoder = self._decoder()
+        is_plain = decoder is not None and decoder.compression == PLAIN
+        most = _PLAIN_BLOCKS_AHEAD if is_plain else _INFLATED_BLOCKS_AHEAD
+        return chunks < most and size < 2 * self._budget.block_bytes()
 
-        super().__init__(node, context, state, has_room, UNLIMITED)
-
-    def start(self) -> None:
-        """Only inflating gains from a head start. Plain blocks would just go cold."""
-        if not self._context.shared.get(_WAS_PLAIN):
-            super().start()
+    def is_ready_for_next(self) -> bool:
+        """Two files inflate side by side. Plain blocks would go cold, until the last is reached."""
+        decoder = self._decoder()
+        if decoder is None or decoder.compression != PLAIN:
+            return self._thread is not None
+        left = (self._file.opened_size or UNLIMITED) - decoder.blocks.offset
+        return left <= decoder.blocks.block_bytes and self._needs_thread()
 
     def read(self, demand: int) -> Column | None:
         start = time.perf_counter()
@@ -64,12 +69,11 @@ class FileReader(ReadAhead):
         if decoder is None or (size is not None and size <= WORTH_A_THREAD_BYTES):
             return False
         context, offset = self._context, decoder.blocks.offset
-        is_plain = context.shared[_WAS_PLAIN] = decoder.compression == PLAIN
         # Workers are kept busy only by small records, and a writer and the consumer by any.
         is_small = offset < _SMALL_RECORD_BYTES * decoder.record
         busy = max(context.workers * is_small, context.writers and context.writers + 1)
         is_light = (
-            is_plain
+            decoder.compression == PLAIN
             and context.settings.cores <= min(busy, _FEW_CORES)
             and is_local(self._file.url)
             and self._seconds < _GRACE_SECONDS + offset / _LIGHT_BYTES_A_SECOND

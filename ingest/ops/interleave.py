@@ -147,7 +147,8 @@ class _CycleReader(Reader):
     def _start_next_early(self) -> None:
         if self._has_looked_ahead or self._node.cycle_length > 1 or not self._source.in_hand:
             return
-        if self._plans.held:
+        current = self._slots[0]
+        if self._plans.held or not (current and current.cursor.is_ready_for_next()):
             return
         self._has_looked_ahead, element = True, self._source.peek(1)
         if self._node.starts_early(element):

@@ -17,6 +17,7 @@ from ingest.formats.parser import Parser, holds_batches, records_in
 from ingest.ops.inference import Inference
 from ingest.ops.parse_functions import ParseFunction, recognise
 from ingest.values.columns import Column, Lists, Objects, Struct
+from ingest.values.compact import LARGE_STRING_BYTES, has_large_strings
 from ingest.values.spans import Spans
 from ingest.values.specs import TensorSpec
 from ingest.values.structure import map_structure
@@ -130,6 +131,9 @@ def parse_chunk(parser: Parser | None, chunk: Column) -> Outcome:
         message = "a look at the input found no record to infer features from; pass features"
         return Outcome(Objects([]), 0, InvalidArgumentError(message))
     parsed, error = parser.parse(records)
+    if records.nbytes >= LARGE_STRING_BYTES * len(records) and has_large_strings(parsed):
+        # Their `bytes` are made while the block is in the CPU's cache, and it is free at once.
+        parsed = parsed.detach()
     if splits is None:
         return Outcome(parsed, len(parsed), error)
     if error is not None:

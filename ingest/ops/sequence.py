@@ -155,9 +155,15 @@ class Prefetch(Unary):
         return self.input.cardinality()
 
     def open(self, context: Context, state: Any) -> Reader:
-        return ReadAhead(self.input, context, state, self._has_room, max(self.buffer_size, 1))
+        return _PrefetchReader(self, context, state)
+
+
+class _PrefetchReader(ReadAhead):
+    def __init__(self, node: Prefetch, context: Context, state: Any) -> None:
+        self._buffer_size = node.buffer_size
+        super().__init__(node.input, context, state, max(node.buffer_size, 1))
 
     def _has_room(self, chunks: int, rows: int, size: int) -> bool:
-        if self.buffer_size == AUTOTUNE:
+        if self._buffer_size == AUTOTUNE:
             return size < _PREFETCH_BYTES and chunks < _PREFETCH_CHUNKS
-        return rows < self.buffer_size
+        return rows < self._buffer_size

@@ -74,7 +74,7 @@ class Blocks:
         if not self.fetched or start < 0 or len(self.fetched[0]) - start < total:
             return False
         block = self.fetched.popleft()
-        block[start : self._room] = self.data
+        block.data[start : self._room] = self.data.data  # NumPy would let go of the GIL
         self._hold(block[start:], self.block_bytes)
         return True
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator
 
 from ingest.storage.checksums import block_crc
 from ingest.storage.failures import changed
@@ -41,13 +40,15 @@ def read_whole(path: str, limit: int, ledger: Ledger) -> bytes | None:
     return content
 
 
-def _covered(start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """The spans between two offsets that the ledger's checksum takes in."""
-    if start < _ALWAYS_COMPARED:
-        yield start, min(stop, _ALWAYS_COMPARED)
-    for stripe in range(max(start - start % _STRIPE, _ALWAYS_COMPARED), stop, _STRIPE):
-        if start < stripe + _SAMPLE:
-            yield max(start, stripe), min(stop, stripe + _SAMPLE)
+def _covered(start: int, stop: int) -> list[slice]:
+    """What the ledger's checksum takes in between two offsets, counted from `start`.
+
+    The last slice may reach past `stop`.
+    """
+    stripes_from = max(start - start % _STRIPE + _STRIPE, _ALWAYS_COMPARED)
+    first_bytes = max(_ALWAYS_COMPARED - start, _SAMPLE - start % _STRIPE, 0)
+    samples = range(stripes_from - start, stop - start, _STRIPE)
+    return [slice(0, first_bytes), *[slice(at, at + _SAMPLE) for at in samples]]
 
 
 class LocalStream:
@@ -94,9 +95,9 @@ class LocalStream:
             raise changed(self._path)
 
     def _checksum(self, start: int, stop: int, crc: int) -> int:
-        for first, last in _covered(start, stop):
-            self._file.seek(first)
-            crc = block_crc(self._file.read(last - first), crc)
+        for part in _covered(start, stop):
+            self._file.seek(start + part.start)
+            crc = block_crc(self._file.read(min(part.stop, stop - start) - part.start), crc)
         self._file.seek(self._offset)
         return crc
 
@@ -117,8 +118,9 @@ class LocalStream:
         stamp, size, checked, crc = self._seen
         start, self._offset = self._offset, self._offset + count
         if start <= checked < self._offset:
-            for first, last in _covered(checked, self._offset):
-                crc = block_crc(target[first - start : last - start], crc)
+            fresh = target[checked - start : count]
+            for part in _covered(checked, self._offset):
+                crc = block_crc(fresh[part], crc)
             self._seen = Seen(stamp, size, self._offset, crc)
             # Another reader of the same file may be further on.
             other = self._ledger.seen[self._path]

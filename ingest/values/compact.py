@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ingest.values import structure
-from ingest.values.bundles import Bundled
+from ingest.values.bundles import Bundled, StringRows
 from ingest.values.columns import Column, Dense, Lists, Objects, Struct
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import Array
@@ -34,14 +34,24 @@ def compact(column: Column) -> Column:
     return column
 
 
+def has_large_strings(column: Column) -> bool:
+    """Whether some part of each element is, on average, a large string."""
+    if isinstance(column, Struct):
+        parts = column.parts if isinstance(column, Bundled) else column.columns
+        return any(map(has_large_strings, parts))
+    if isinstance(column, Lists):
+        return has_large_strings(column.values)
+    is_text = isinstance(column, (Spans, StringRows))
+    return is_text and 0 < LARGE_STRING_BYTES * len(column) <= column.nbytes
+
+
 def with_large_strings_made(column: Column) -> Column:
     """The same elements, with the `bytes` of large strings made now rather than when handed out."""
     if isinstance(column, Struct):
         return Struct(column.like, list(map(with_large_strings_made, column.columns)), len(column))
     if isinstance(column, Lists):
         return Lists(with_large_strings_made(column.values), column.splits, column.layout)
-    is_large = isinstance(column, Spans) and column.nbytes >= LARGE_STRING_BYTES * len(column)
-    return column.detach() if is_large else column
+    return column.detach() if has_large_strings(column) else column
 
 
 def blank_strings(lengths: Array) -> tuple[Spans, list[memoryview]]:

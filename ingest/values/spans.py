@@ -76,8 +76,8 @@ def allocate_strings(table: Array, unfilled: Array) -> list[Array]:
     held = np.fromiter(arrays, object, len(arrays))
     if not kernels.spans.make_bytes(table, id(held), unfilled):
         raise MemoryError
-    lengths = table[:, :, LENGTH].ravel().tolist() if len(unfilled) else []
-    if max(lengths, default=0) >= HUGE_BYTES:
+    lengths = table.reshape(-1, table.shape[2])[:, LENGTH].tolist() if len(unfilled) else []
+    if lengths and max(lengths) >= HUGE_BYTES:
         for address, length in zip(unfilled.tolist(), lengths, strict=True):
             if length >= HUGE_BYTES:
                 prefer_huge_pages(address, length)
@@ -167,7 +167,7 @@ class Spans(Column):
     def detach(self) -> Spans:
         if self.whole:
             return Spans(self.table.copy(), self.owners.copy(), whole=True)
-        if self.lengths.sum() < _LARGE * len(self):
+        if self.nbytes - self.table.nbytes < _LARGE * len(self):
             return Spans.within(*self.packed())
         table, owners = self.table.copy(), self.objects()
         kernels.spans.point_at_bytes(table, id(owners))
@@ -176,7 +176,7 @@ class Spans(Column):
     def packed(self) -> tuple[Array, Array]:
         """A copy of the strings end to end, and a table that points into it."""
         table = self.table.copy()
-        return pack(table, self.nbytes - table.nbytes), table
+        return pack(table, kernels.spans.total_length(table)), table
 
     def shared(self) -> Spans:
         return self
