@@ -199,3 +199,17 @@ def test_lists_of_one_dtype_are_told_apart(kind, length, tmp_path):
     path = write_records(tmp_path / "data", records)
     features = FEATURES | dict.fromkeys(lists[0], RaggedFeature(DTYPES[kind]))
     check_contract(lambda: TFRecordDataset(path).batch(2).parse(features), batched(rows, 2))
+
+
+@pytest.mark.parametrize("long_from", [0, 1, 150, 299, 300])
+def test_strings_are_right_whichever_row_finds_no_room_beside_the_others(long_from, tmp_path):
+    rows = make_rows(long_from) + make_rows(300 - long_from, longest=900, seed=1)
+    records = list(map(serialized, rows))
+    records[100] += b"\x78\x01"  # an unknown field, which protobuf has to take out
+    data = TFRecordDataset(write_records(tmp_path / "data", records)).parse(FEATURES)
+    chunk = first_chunk(data)
+    gc.collect()
+    # Another pass takes over any memory that the chunk has failed to keep.
+    list(parsed(tmp_path / "other", make_rows(300, longest=900, seed=2)))
+    assert plain(chunk.rows()) == rows[: len(chunk)]
+    assert plain(list(data.batch(64))) == batched(rows, 64)

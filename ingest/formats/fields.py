@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ingest import kernels
-from ingest.values.bundles import StringRows
+from ingest.formats.gathering import NO_GATHERING, Gathering
 from ingest.values.columns import Column, Dense, Lists, address_of, cut
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array, dtype_name
@@ -112,7 +112,7 @@ class FieldReader(ABC):
         """The kernel's targets for `count` fields of one kind."""
 
     @abstractmethod
-    def _run(self, *arguments: Any) -> tuple[int, ...]: ...
+    def _run(self, *arguments: Any, gathering: Array) -> tuple[int, ...]: ...
 
     @abstractmethod
     def _columns(self, field: Field, block: Array, owners: Array) -> Sequence[Column]:
@@ -149,7 +149,9 @@ class FieldReader(ABC):
             vectors.append(block := _empty(dtype, rows, len(members)))
             targets += _addresses(block, _value_bytes(dtype), len(members))
         addresses = np.array([targets[place] for place in self._target_places], np.int64)
-        records, cause = self._decode(records, addresses)
+        gathering = next((Gathering(block, records) for block in vectors if block.ndim == 3), None)
+        state = gathering.state if gathering else NO_GATHERING
+        records, cause = self._decode(records, addresses, state)
         present: dict[str, Array] = {}
         if self._complete:
             records, stray, present = self._survey(records)
@@ -161,16 +163,20 @@ class FieldReader(ABC):
             made.update(zip(members, group, strict=True))
         columns = [made[index] for index in self._unbundled]
         for block in vectors:
-            kept = block[:rows]
-            columns.append(Dense(kept) if block.ndim == 2 else StringRows.gathering(kept, owners))
+            columns.append(
+                gathering.column(records) if gathering and block.ndim == 3 else Dense(block[:rows])
+            )
         return Decoded(columns, rows, cause, present)
 
-    def _decode(self, records: Spans, addresses: Array) -> tuple[Spans, str | None]:
+    def _decode(
+        self, records: Spans, addresses: Array, gathering: Array
+    ) -> tuple[Spans, str | None]:
         """Run the kernel. Returns the records that it decoded, rewritten where they had to be."""
         found = np.empty((len(self._keys), 3), np.int64)
         row, rewritten = 0, -1
         while True:
-            row, status, *fault = self._run(records.table, row, *self._tables, addresses, found)
+            arguments = records.table, row, *self._tables, addresses, found
+            row, status, *fault = self._run(*arguments, gathering=gathering)
             if status == kernels.example.DONE:
                 return records, None
             if status != kernels.example.UNUSUAL:
@@ -244,8 +250,9 @@ class FeatureReader(FieldReader):
         # The spare rows keep columns of 2**k rows from sharing cache sets.
         return _empty(dtype, count, rows + 16 * (math.prod(shape) == 1), *shape)
 
-    def _run(self, *arguments: Any) -> tuple[int, ...]:
-        return kernels.example.parse(*arguments)
+    def _run(self, *arguments: Any, gathering: Array) -> tuple[int, ...]:
+        records, first, keys, outputs, targets, found = arguments
+        return kernels.example.parse(records, first, keys, outputs, targets, found, gathering)
 
     def _columns(self, field: Field, block: Array, owners: Array) -> Sequence[Column]:
         if field.shape is None:
@@ -271,7 +278,7 @@ class FeatureListReader(FieldReader):
     def _allocate(self, dtype: np.dtype[Any], shape: Any, count: int, rows: int) -> Array:
         return np.empty((count, rows, 3), np.int64)
 
-    def _run(self, *arguments: Any) -> tuple[int, ...]:
+    def _run(self, *arguments: Any, gathering: Array) -> tuple[int, ...]:
         return kernels.sequence.check_lists(*arguments)
 
     def _columns(self, field: Field, block: Array, owners: Array) -> Sequence[Column]:

@@ -31,6 +31,7 @@ from ingest.kernels.wire import (
 )
 
 DONE, UNUSUAL, MISSING, WRONG_KIND, WRONG_COUNT = range(5)
+_TABLE, _WIDTH, _FREE, _END, _ROWS, _TOTAL = range(6)
 
 
 @kernel("void(int64[:, ::1], int64[::1], int64[:, ::1])")
@@ -63,12 +64,31 @@ def _decode_scalar(data: Any, kind: int, at: int, end: int, target: int) -> bool
     return True
 
 
+@helper
+def _gather(row: int, gathering: Any) -> None:
+    """Move a row's strings out of its record, unless this row or an earlier one found no room."""
+    width = gathering[_WIDTH]
+    spans = words_at(gathering[_TABLE] + 16 * width * row, 2 * width)
+    size = 0
+    for column in range(width):
+        size += item(spans, 2 * column + 1)
+    gathering[_TOTAL] += size
+    target = gathering[_FREE]
+    if gathering[_ROWS] == row and size <= gathering[_END] - target:
+        for column in range(width):
+            length = item(spans, 2 * column + 1)
+            copy_bytes(target, item(spans, 2 * column), length)
+            spans[2 * column] = target
+            target += length
+        gathering[_FREE], gathering[_ROWS] = target, row + 1
+
+
 @kernel(
     "UniTuple(int64, 4)"
-    "(int64[:, ::1], int64, int64[:, ::1], int64[:, ::1], int64[::1], int64[:, ::1])"
+    "(int64[:, ::1], int64, int64[:, ::1], int64[:, ::1], int64[::1], int64[:, ::1], int64[::1])"
 )
 def parse(
-    records: Any, first: int, keys: Any, outputs: Any, targets: Any, found: Any
+    records: Any, first: int, keys: Any, outputs: Any, targets: Any, found: Any, gathering: Any
 ) -> tuple[int, int, int, int]:
     """Decode the records from `first` on, up to one that does not fit.
 
@@ -76,6 +96,9 @@ def parse(
     address (0 for none), and the bytes from one record's target to the next. Fixed outputs go to
     their address in `targets`. For the others it gets (address, size, count) of each record's
     values, which `decode_lists` takes.
+
+    `gathering` is empty, or holds: the address and width of a target of string vectors, the start
+    and end of free memory for those strings, the rows moved there, and the length of all strings.
 
     Returns the row reached, the status, the output at fault, and the kind or count found.
     """
@@ -113,6 +136,8 @@ def parse(
                 return row, WRONG_COUNT, output, count
             else:
                 decode_values(data, kind, at, end, count, target)
+        if len(gathering):
+            _gather(row, gathering)
     return len(records), DONE, 0, 0
 
 

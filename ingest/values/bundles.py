@@ -10,12 +10,10 @@ import numpy as np
 from ingest import kernels
 from ingest.values.columns import Column, Dense, Struct, address_of, concat, cut
 from ingest.values.dtypes import Array
-from ingest.values.spans import BYTES_OBJECT_OVERHEAD, Spans, owned_by, pack, strings_of
+from ingest.values.spans import BYTES_OBJECT_OVERHEAD, Spans, owned_by, strings_of
 
 # Strings of this mean length or more are kept one by one, in `bytes` that need no second copy.
 _LONG_BYTES = 512
-# Up to this mean length, strings are quicker to copy twice than to fetch from their records.
-_SHORT_BYTES = 48
 
 
 class StringRows(Column):
@@ -27,18 +25,6 @@ class StringRows(Column):
         self.table, self.owners = table, owners
         # Added up by the thread that made the table, while it is in that core's cache.
         self._row_bytes = row_bytes or self._flat().nbytes / max(len(table), 1)
-
-    @classmethod
-    def gathering(cls, table: Array, owners: Array) -> StringRows:
-        """The column for a new `table`, with short strings moved out of their records.
-
-        The thread that makes their `bytes` holds the GIL. This spares it the rest of each record.
-        """
-        flat = table.reshape(-1, 2)
-        total = kernels.spans.total_length(flat)
-        if total <= _SHORT_BYTES * len(flat):
-            owners = owned_by(pack(flat, total), len(table))
-        return cls(table, owners, (total + table.nbytes) / max(len(table), 1))
 
     def __len__(self) -> int:
         return len(self.table)

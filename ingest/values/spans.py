@@ -63,13 +63,6 @@ def owned_by(buffer: object, rows: int) -> Array:
     return owners
 
 
-def pack(table: Array, total_length: int) -> Array:
-    """A copy of the spans end to end, at which `table` points from now on."""
-    data = np.empty(total_length, np.uint8)
-    kernels.spans.pack(table, address_of(data))
-    return data
-
-
 def allocate_strings(table: Array, unfilled: Array) -> list[Array]:
     """An object array for each `table[:, j]`, as `kernels.spans.make_bytes` fills them."""
     arrays = [blank_objects(len(table)) for _ in range(table.shape[1])]
@@ -176,7 +169,9 @@ class Spans(Column):
     def packed(self) -> tuple[Array, Array]:
         """A copy of the strings end to end, and a table that points into it."""
         table = self.table.copy()
-        return pack(table, kernels.spans.total_length(table)), table
+        data = np.empty(kernels.spans.total_length(table), np.uint8)
+        kernels.spans.pack(table, address_of(data))
+        return data, table
 
     def shared(self) -> Spans:
         return self
