@@ -1,6 +1,8 @@
 """Making bytes objects from spans."""
 
+import gc
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from support import example, plain, write_records
 
 from ingest import FixedLenFeature, RaggedFeature, TFRecordDataset
 from ingest.errors import InvalidArgumentError
+from ingest.formats.example import ExampleParser
 from ingest.values.spans import Spans
 
 
@@ -72,3 +75,17 @@ def test_large_values_keep_the_contract(tmp_path):
         ),
         [first, InvalidArgumentError, *rest],
     )
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_default_lives_as_long_as_the_rows_that_use_it_and_no_longer(count):
+    default = bytes(range(200))
+    unused = sys.getrefcount(default)
+    parser = ExampleParser({str(n): FixedLenFeature([], bytes, default) for n in range(count)})
+    parsed, _ = parser.parse(Spans.of_bytes([example()] * 3))
+    del parser
+    gc.collect()
+    assert sys.getrefcount(default) > unused
+    assert [row["0"] for row in parsed.rows()] == [default] * 3
+    del parsed
+    assert sys.getrefcount(default) == unused

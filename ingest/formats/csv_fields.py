@@ -16,13 +16,12 @@ from ingest import kernels
 from ingest.errors import InvalidArgumentError
 from ingest.extras import require
 from ingest.formats.csv import Dialect, as_bytes
-from ingest.formats.fields import lasting_spans
 from ingest.formats.parser import Parser
 from ingest.formats.partitions import first_true
 from ingest.values.columns import Column, Dense, Struct, address_of
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array, as_dtype, dtype_name, to_array
-from ingest.values.spans import LENGTH, RECORD, Spans
+from ingest.values.spans import LENGTH, RECORD, Spans, owned_by
 from ingest.values.specs import TensorSpec
 
 _DTYPE_NAMES = ("int32", "int64", "float32", "float64", "string")
@@ -111,9 +110,9 @@ class CsvParser(Parser):
         return tuple(TensorSpec((), column.dtype) for column in self._columns)
 
     def _parse(self, records: Spans) -> tuple[Struct, str | None]:
-        groups, places = _layout(tuple(self._columns))
+        groups, places, defaults = _layout(tuple(self._columns))
         spans, scratch, rows, cause = self._split(records, places)
-        owners = Spans.within((records.owners, scratch), records.table[:rows]).owners
+        owners = owned_by((records.owners, scratch, defaults), rows)
         columns: dict[int, Column] = {}
         faults = []
         for dtype, start, members in groups:
@@ -185,21 +184,21 @@ def _explain_number(column: _Column, text: bytes, is_first_line: bool) -> str:
 
 
 @functools.lru_cache(64)
-def _layout(columns: tuple[_Column, ...]) -> tuple[list[_Group], Array]:
-    """The groups of `columns`, and the table that `split_fields` takes for them."""
+def _layout(columns: tuple[_Column, ...]) -> tuple[list[_Group], Array, Spans]:
+    """The groups of `columns`, the table that `split_fields` takes, and the defaults in that."""
     members = defaultdict(list)
     for index, column in enumerate(columns):
         members[column.dtype, index if column.dtype == STRING else 0].append(index)
-    defaults = lasting_spans(tuple(column.default or b"" for column in columns)).table.tolist()
+    defaults = Spans.of_bytes([column.default or b"" for column in columns])
     groups, table, start = [], np.empty((len(columns), 7), np.int64), 0
     for (dtype, _), indices in members.items():
         for place, index in enumerate(indices):
             number, _, default = columns[index]
-            stand_in = (0, 0) if default is None else defaults[index]
+            stand_in = (0, 0) if default is None else defaults.table[index].tolist()
             table[index] = number, dtype != STRING, *stand_in, start, len(indices), place
         groups.append(_Group(dtype, start, indices))
         start += len(indices)
-    return groups, table
+    return groups, table, defaults
 
 
 def _leading_numbers(texts: Array, dtype: np.dtype[Any]) -> tuple[Array, bytes]:

@@ -18,7 +18,7 @@ from ingest.formats.gathering import NO_GATHERING, Gathering
 from ingest.values.columns import Column, Dense, Lists, address_of, cut
 from ingest.values.composite import splits_of
 from ingest.values.dtypes import STRING, Array, dtype_name
-from ingest.values.spans import Spans
+from ingest.values.spans import Spans, owned_by
 
 # By the field numbers of Feature's lists.
 KINDS = {STRING: 1, np.dtype(np.float32): 2, np.dtype(np.int64): 3}
@@ -40,7 +40,7 @@ class Field:
     key: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...] | None = None
-    default: Array | None = None
+    default: Array | Spans | None = None
     required: bool = False
 
     @property
@@ -59,12 +59,6 @@ class Decoded(NamedTuple):
     rows: int
     cause: str | None
     present: dict[str, Array]
-
-
-@functools.cache
-def lasting_spans(strings: tuple[bytes, ...]) -> Spans:
-    """Never freed, since parsed columns point at default strings without owning them."""
-    return Spans.of_bytes(strings)
 
 
 def shaped(values: Column, shape: tuple[int, ...]) -> Column:
@@ -90,6 +84,10 @@ class FieldReader(ABC):
     ) -> None:
         self.fields, self._complete = fields, complete
         self._keys = {key: number for number, key in enumerate({field.key for field in fields})}
+        # The kernel's tables point at these names, and its output at these defaults.
+        self._names = [key.encode() for key in self._keys]
+        defaults = [field.default for field in fields if isinstance(field.default, Spans)]
+        self._defaults = [default for default in defaults if default.lengths.any()]
         # Fields of one dtype and shape are allocated together.
         self._groups: dict[Any, list[int]] = defaultdict(list)
         for index, field in enumerate(fields):
@@ -125,7 +123,7 @@ class FieldReader(ABC):
     @functools.cached_property
     def _tables(self) -> tuple[Array, Array]:
         """The kernel's hash table and outputs."""
-        names = lasting_spans(tuple(key.encode() for key in self._keys))
+        names = Spans.of_bytes(self._names)
         keys = np.full((1 << (8 * len(names)).bit_length(), 5), -1, np.int64)
         kernels.example.index_keys(names.table, np.arange(len(names)), keys)
         outputs = np.zeros((len(self.fields), 5), np.int64)
@@ -157,6 +155,7 @@ class FieldReader(ABC):
             records, stray, present = self._survey(records)
             cause = stray or cause
         rows, owners = len(records), records.owners
+        owners = owned_by((owners, self._defaults), rows) if self._defaults else owners
         made: dict[int, Column] = {}
         for members, block in zip(self._groups.values(), blocks, strict=True):
             group = self._columns(self.fields[members[0]], block[:, :rows], owners)
@@ -164,7 +163,7 @@ class FieldReader(ABC):
         columns = [made[index] for index in self._unbundled]
         for block in vectors:
             columns.append(
-                gathering.column(records) if gathering and block.ndim == 3 else Dense(block[:rows])
+                gathering.column(owners) if gathering and block.ndim == 3 else Dense(block[:rows])
             )
         return Decoded(columns, rows, cause, present)
 
@@ -242,7 +241,8 @@ class FeatureReader(FieldReader):
     noun, _message, _map_tag = "feature", "Example", 0x0A
 
     def _absent(self, field: Field) -> int:
-        return 0 if field.default is None else address_of(field.default)
+        default = field.default.table if isinstance(field.default, Spans) else field.default
+        return 0 if default is None else address_of(default)
 
     def _allocate(self, dtype: np.dtype[Any], shape: Any, count: int, rows: int) -> Array:
         if shape is None:

@@ -29,9 +29,9 @@ class Gathering:
             [address_of(table), width, start, start + len(self._room), 0, 0], np.int64
         )
 
-    def column(self, records: Spans) -> StringRows:
-        """The strings of the `records` that were parsed."""
+    def column(self, sources: Array) -> StringRows:
+        """The rows that were parsed. `sources` are the owners of what each was parsed from."""
         *_, moved, total = self.state.tolist()
-        table, owners = self._table[: len(records)], owned_by(self._room, len(records))
-        owners[moved:] = records.owners[moved:]
+        table, owners = self._table[: len(sources)], owned_by(self._room, len(sources))
+        owners[moved:] = sources[moved:]
         return StringRows(table, owners, (total + table.nbytes) / max(len(table), 1))

@@ -20,10 +20,11 @@ from ingest.formats.features import (
     UniformRowLength,
     VarLenFeature,
 )
-from ingest.formats.fields import KINDS, Field, lasting_spans
+from ingest.formats.fields import KINDS, Field
 from ingest.formats.partitions import Misfit, first_true, group_by_partition, group_uniformly
 from ingest.values.columns import Column, Dense, Layout, Lists, Struct
 from ingest.values.dtypes import STRING, Array, as_dtype, dtype_name, filled, to_array
+from ingest.values.spans import Spans
 from ingest.values.sparse import SparseRows
 from ingest.values.specs import RaggedTensorSpec, SparseTensorSpec, Spec, TensorSpec
 
@@ -50,10 +51,10 @@ def feature_result(name: str, feature: Any) -> Result:
     """The result of a feature of an Example."""
     if isinstance(feature, FixedLenFeature):
         dtype, shape = _dtype(feature), _shape(feature)
-        default = None
+        default: Array | Spans | None = None
         if feature.default_value is not None:
-            default = _default(feature.default_value, dtype, shape)
-            default = lasting_spans(tuple(default)).table if dtype == STRING else default
+            values = _default(feature.default_value, dtype, shape)
+            default = Spans.of_bytes(values.tolist()) if dtype == STRING else values
         return Result(_DENSE, TensorSpec(shape, dtype), [Field(name, dtype, shape, default)])
     if isinstance(feature, VarLenFeature):
         dtype = _dtype(feature)

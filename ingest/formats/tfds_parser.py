@@ -137,10 +137,10 @@ class _Tensor:
         return Dense(restoring.cast(wire.array, self._dtype)) if isinstance(wire, Dense) else wire
 
 
-def _default(dtype: np.dtype[Any], count: int) -> Array:
+def _default(dtype: np.dtype[Any], count: int) -> Array | Spans:
     """What an optional feature is when it is absent, as the kernel copies it."""
     if dtype == STRING:
-        return fields.lasting_spans((b"",) * count).table
+        return Spans.of_bytes([b""] * count)
     least = 0 if dtype.kind == "b" else (np.finfo if dtype.kind == "f" else np.iinfo)(dtype).min
     with np.errstate(over="ignore"):
         return np.full(count, least).astype(restoring.wire_dtype(dtype))
