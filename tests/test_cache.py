@@ -100,6 +100,22 @@ def test_large_and_uneven_elements_cross_blocks(name):
     assert exact(list(dataset)) == exact(list(dataset)) == expected
 
 
+@pytest.mark.parametrize(
+    "after", [lambda d: d, lambda d: d.shuffle(2, seed=0), lambda d: d.batch(2)]
+)
+def test_changing_an_array_inside_an_object_array_leaves_the_cache_alone(after):
+    def uneven(_):
+        return np.fromiter([np.zeros(1), np.zeros(2)], object)
+
+    dataset = after(Dataset.range(4).map(uneven).cache())
+    for _ in range(3):
+        cells = [cell for element in dataset for cell in element.flat]
+        assert len(cells) == 8
+        for cell in cells:
+            assert not cell.any()
+            cell[:] = 1
+
+
 def test_changing_a_large_element_leaves_the_cache_alone(name):
     dataset = Dataset.range(600_000).batch(100_000).cache(name)
     for _ in range(3):

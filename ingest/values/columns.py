@@ -15,7 +15,7 @@ from ingest.values import structure
 from ingest.values.abstract import Abstract
 from ingest.values.composite import RaggedTensor, SparseTensor, splits_of
 from ingest.values.dtypes import STRING, Array, dtype_name, object_array
-from ingest.values.elements import copy_element, element_bytes
+from ingest.values.elements import copy_element, element_bytes, with_own_cells
 
 _ARRAY_OBJECT_BYTES = 100
 
@@ -140,13 +140,14 @@ class Dense(Column):
         return Dense(view)
 
     def rows(self) -> list[Any]:
-        if self.array.ndim > 1:
+        array = with_own_cells(self.array)
+        if array.ndim > 1:
             # Copies, or one element that the user keeps would keep its whole chunk.
-            return [row.copy() for row in self.array]
-        return self.array.tolist() if self.array.dtype == STRING else list(self.array)
+            return [row.copy() for row in array]
+        return array.tolist() if array.dtype == STRING else list(array)
 
     def batches(self, splits: Array) -> list[Any]:
-        return cut(self._writable(), splits)
+        return cut(with_own_cells(self._writable()), splits)
 
     def handout_bytes(self, pieces: int) -> int:
         copied = 0 if self.array.flags.writeable else self.array.nbytes

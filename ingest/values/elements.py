@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from ingest.values.composite import RaggedTensor, SparseTensor
-from ingest.values.dtypes import STRING, object_array, to_array
+from ingest.values.dtypes import STRING, Array, object_array, to_array
 from ingest.values.specs import is_dataset
 from ingest.values.structure import children, flatten, is_nested, outline, rebuild, same_container
 from ingest.values.tensor_array import TensorArray
 
 COMPOSITES = (RaggedTensor, SparseTensor, TensorArray)
 IMMUTABLE = frozenset({bytes, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefdFDMm")})
+_FIXED_CELLS = IMMUTABLE | {str}
 
 
 def to_element(result: Any, source: Any = None) -> Any:
@@ -102,8 +103,18 @@ def _holds_text(value: Any) -> bool:
 def copy_element(element: Any) -> Any:
     if is_nested(element):
         return rebuild(element, [copy_element(child) for child in children(element)])
-    is_mutable = isinstance(element, (np.ndarray, *COMPOSITES))
-    return element.copy() if is_mutable else element
+    if isinstance(element, np.ndarray):
+        return with_own_cells(element.copy())
+    if type(element) is list:
+        return list(map(copy_element, element))
+    return element.copy() if isinstance(element, COMPOSITES) else element
+
+
+def with_own_cells(array: Array) -> Array:
+    """`array` or, if it holds objects that can be changed, an array of copies of them."""
+    if array.dtype != STRING or _FIXED_CELLS.issuperset(map(type, array.flat)):
+        return array
+    return object_array(list(map(copy_element, array.flat))).reshape(array.shape)
 
 
 def element_bytes(element: Any) -> int:
