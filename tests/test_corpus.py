@@ -367,6 +367,14 @@ def test_splits_whose_values_were_stored_in_different_ways(tmp_path):
         ingest.read(tmp_path, "train+other")
 
 
+def test_joined_splits_have_a_spec_though_a_column_is_all_none_in_one(tmp_path):
+    for name, value in {"unlabelled": None, "labelled": 2.5}.items():
+        Dataset.from_tensors({"x": 0}).map(lambda _, x=value: {"x": x}).write(tmp_path / name)
+    joined = ingest.read(tmp_path, "unlabelled+labelled")
+    assert plain(joined) == [{"x": None}, {"x": 2.5}]
+    assert joined.element_spec == {"x": ingest.TensorSpec((), np.float64)}
+
+
 @pytest.mark.parametrize("split", ["[2shard]", "[:3shard]", "[-3shard:]"])
 def test_a_slice_past_the_last_shard(tmp_path, split):
     numbers(4).write(tmp_path, num_shards=2)

@@ -56,17 +56,18 @@ def _corpus_plan(folder: Folder, split: str | None, columns: Iterable[str] | Non
     schemas = [manifest.schema for manifest in manifests if manifest.records]
     if any(schema != schemas[0] for schema in schemas):
         # Sizes, Nones and the way that float64 is stored follow the values, and may differ.
-        _require_one_kind([choose_columns(schema, columns) for schema in schemas], split)
+        merged = _merged([choose_columns(schema, columns) for schema in schemas], split)
         terms = zip(terms_of(split or ""), manifests, strict=True)
-        return Concatenate(tuple(_corpus_plan(folder, it, columns) for it, m in terms if m.records))
+        parts = tuple(_corpus_plan(folder, it, columns) for it, m in terms if m.records)
+        return Concatenate(parts, Assembler(merged).spec())
     whole: logical.Schema | None = schemas[0] if schemas else None
     chosen = choose_columns(whole, columns) if schemas else None
     return records if chosen is None else Parse(records, Assembler(chosen, whole))
 
 
-def _require_one_kind(schemas: list[logical.Schema | None], split: str | None) -> None:
+def _merged(schemas: list[logical.Schema | None], split: str | None) -> logical.Schema:
     try:
-        functools.reduce(logical.merge, [RECORDS if it is None else it for it in schemas])
+        return functools.reduce(logical.merge, [RECORDS if it is None else it for it in schemas])
     except InvalidArgumentError as error:
         cause = str(error).partition(";")[0]
         raise InvalidArgumentError(f"the parts of {split!r} do not match: {cause}") from None

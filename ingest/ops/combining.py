@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
 from ingest.engine.damage import is_ignorable
-from ingest.engine.node import INFINITE, UNKNOWN, Learn, Node, Reader
+from ingest.engine.node import HIDDEN, INFINITE, UNKNOWN, Learn, Node, Reader
 from ingest.ops.sources import Counter, Random
 from ingest.values.columns import Column, Struct
 from ingest.values.specs import common_spec
@@ -80,8 +80,11 @@ class _ZipReader(Reader):
 @dataclass(frozen=True, eq=False, repr=False)
 class Concatenate(Node):
     parts: tuple[Node, ...]
+    known_spec: Any = field(default=None, metadata=HIDDEN)
 
     def spec(self, learn: Learn) -> Any:
+        if self.known_spec is not None:
+            return self.known_spec
         return common_spec(*[part.spec(learn) for part in self.parts])
 
     def cardinality(self) -> int:
