@@ -110,7 +110,9 @@ class FieldReader(ABC):
         """The kernel's targets for `count` fields of one kind."""
 
     @abstractmethod
-    def _run(self, *arguments: Any, gathering: Array) -> tuple[int, ...]: ...
+    def _run(
+        self, records: Array, first: int, targets: Array, found: Array, gathering: Array
+    ) -> tuple[int, ...]: ...
 
     @abstractmethod
     def _columns(self, field: Field, block: Array, owners: Array) -> Sequence[Column]:
@@ -174,8 +176,7 @@ class FieldReader(ABC):
         found = np.empty((len(self._keys), 3), np.int64)
         row, rewritten = 0, -1
         while True:
-            arguments = records.table, row, *self._tables, addresses, found
-            row, status, *fault = self._run(*arguments, gathering=gathering)
+            row, status, *fault = self._run(records.table, row, addresses, found, gathering)
             if status == kernels.example.DONE:
                 return records, None
             if status != kernels.example.UNUSUAL:
@@ -250,9 +251,10 @@ class FeatureReader(FieldReader):
         # The spare rows keep columns of 2**k rows from sharing cache sets.
         return _empty(dtype, count, rows + 16 * (math.prod(shape) == 1), *shape)
 
-    def _run(self, *arguments: Any, gathering: Array) -> tuple[int, ...]:
-        records, first, keys, outputs, targets, found = arguments
-        return kernels.example.parse(records, first, keys, outputs, targets, found, gathering)
+    def _run(
+        self, records: Array, first: int, targets: Array, found: Array, gathering: Array
+    ) -> tuple[int, ...]:
+        return kernels.example.parse(records, first, *self._tables, targets, found, gathering)
 
     def _columns(self, field: Field, block: Array, owners: Array) -> Sequence[Column]:
         if field.shape is None:
@@ -278,8 +280,10 @@ class FeatureListReader(FieldReader):
     def _allocate(self, dtype: np.dtype[Any], shape: Any, count: int, rows: int) -> Array:
         return np.empty((count, rows, 3), np.int64)
 
-    def _run(self, *arguments: Any, gathering: Array) -> tuple[int, ...]:
-        return kernels.sequence.check_lists(*arguments)
+    def _run(
+        self, records: Array, first: int, targets: Array, found: Array, gathering: Array
+    ) -> tuple[int, ...]:
+        return kernels.sequence.check_lists(records, first, *self._tables, targets, found)
 
     def _columns(self, field: Field, block: Array, owners: Array) -> Sequence[Column]:
         return [self._column(field, target, owners) for target in block]

@@ -35,14 +35,15 @@ def compact(column: Column) -> Column:
 
 
 def has_large_strings(column: Column) -> bool:
-    """Whether some part of each element is, on average, a large string."""
+    """Whether the strings in some part of the elements are large, on average."""
     if isinstance(column, Struct):
         parts = column.parts if isinstance(column, Bundled) else column.columns
         return any(map(has_large_strings, parts))
     if isinstance(column, Lists):
         return has_large_strings(column.values)
-    is_text = isinstance(column, (Spans, StringRows))
-    return is_text and 0 < LARGE_STRING_BYTES * len(column) <= column.nbytes
+    if isinstance(column, StringRows):
+        return 0 < LARGE_STRING_BYTES * (column.table.size // 2) <= column.nbytes
+    return isinstance(column, Spans) and 0 < LARGE_STRING_BYTES * len(column) <= column.nbytes
 
 
 def with_large_strings_made(column: Column) -> Column:
