@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import pytest
 from contract import check_contract
-from support import example, plain, write_records
+from support import example, plain, python, write_records
 
-from ingest import FixedLenFeature, RaggedFeature, TFRecordDataset
+from ingest import Dataset, FixedLenFeature, RaggedFeature, TFRecordDataset
 from ingest.errors import InvalidArgumentError
 from ingest.formats.example import ExampleParser
 from ingest.values.spans import Spans
@@ -89,3 +89,46 @@ def test_a_default_lives_as_long_as_the_rows_that_use_it_and_no_longer(count):
     assert [row["0"] for row in parsed.rows()] == [default] * 3
     del parsed
     assert sys.getrefcount(default) == unused
+
+
+OUT_OF_MEMORY = """
+import resource, sys
+import ingest
+
+features = {"n": ingest.FixedLenFeature([], "int64"), "text": ingest.FixedLenFeature([], bytes)}
+records = [open(path, "rb").read() for path in sys.argv[2:]]
+data = ingest.Dataset.from_tensor_slices(records).parse(features)
+data = data.shuffle(1) if sys.argv[1] == "shuffle" else data
+list(data)
+iterator, limits = iter(data.ignore_errors()), resource.getrlimit(resource.RLIMIT_AS)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (60 << 20), limits[1]))
+while True:
+    try:
+        print(next(iterator)["n"])
+    except MemoryError:
+        print("full")
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+    except StopIteration:
+        break
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
+@pytest.mark.parametrize("after", ["nothing", "shuffle"])
+def test_running_out_of_memory_is_raised_and_loses_no_record(after, tmp_path):
+    paths = [tmp_path / str(n) for n in range(3)]
+    for n, path in enumerate(paths):
+        path.write_bytes(example(n=[n], text=[bytes(100 << 20 if n == 1 else 1)]))
+    printed = python("-c", OUT_OF_MEMORY, after, *map(str, paths)).stdout.split()
+    printed.remove("full")
+    assert printed == ["0", "1", "2"]
+
+
+def test_a_function_that_runs_out_of_memory_fails_for_its_element_only():
+    def too_large_at_one(number):
+        if number == 1:
+            raise MemoryError
+        return number
+
+    check_contract(lambda: Dataset.range(3).map(too_large_at_one), [0, MemoryError, 2])

@@ -62,3 +62,14 @@ def fatal_errors() -> Iterator[None]:
 def is_ignorable(error: Exception) -> bool:
     """Whether `ignore_errors` may drop `error`."""
     return not (isinstance(error, (NoMatchError, DamageWarning)) or "_fatal" in vars(error))
+
+
+def blame_element(error: Exception) -> None:
+    """Mark an error that a user's function raised, and would raise again."""
+    if isinstance(error, MemoryError):
+        vars(error)["_of_element"] = True
+
+
+def is_interruption(error: Exception) -> bool:
+    """Whether `error` stands for no element, and may have left a reader halfway."""
+    return isinstance(error, MemoryError) and "_of_element" not in vars(error)

@@ -20,6 +20,7 @@ from ingest.engine.captured import SHARED_KEY, CapturedDraws
 from ingest.engine.checkpoint import Notes
 from ingest.engine.context import Context, Scope
 from ingest.engine.cursor import END, Cursor, advanced
+from ingest.engine.damage import is_interruption
 from ingest.engine.node import UNLIMITED, Node
 from ingest.engine.probing import learn_spec
 from ingest.engine.randomness import draw_epochs, draw_seed_path, use_seed_path
@@ -136,8 +137,13 @@ class DatasetIterator(Iterator[Any]):
             raise self._scope.failures.pop(0)
         try:
             return cursor.read(UNLIMITED) is not None
+        except Exception as error:
+            if is_interruption(error):
+                self._release()
+            raise
         finally:
-            self._position, self._made = cursor.position(), 0
+            if self._release.alive:
+                self._position, self._made = cursor.position(), 0
 
     def _state(self) -> Any:
         handed_out = self._made - operator.length_hint(self._elements)

@@ -124,6 +124,8 @@ def _emit_prefetch(context: Any, builder: Any, address: Any) -> Any:
 def _emit_new_bytes(context: Any, builder: Any, address: Any, size: Any) -> Any:
     api = context.get_python_api(builder)
     made = api.bytes_from_string_and_size(builder.inttoptr(address, _POINTER), size)
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, made)):
+        api.err_clear()  # or the caller would get a SystemError in place of the result
     return builder.ptrtoint(made, _WORD)
 
 

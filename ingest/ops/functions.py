@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ingest.engine.context import AUTOTUNE, Context
+from ingest.engine.damage import blame_element
 from ingest.engine.node import TUNING, Learn, Node, Reader, Unary
 from ingest.engine.transform import Outcome, Transform
 from ingest.errors import InvalidArgumentError
@@ -39,6 +40,7 @@ def call_each(
 def as_failure(error: Exception) -> Exception:
     """The error to raise for one from a user's function."""
     if not isinstance(error, StopIteration):
+        blame_element(error)
         return error
     failure = RuntimeError("a dataset's function raised StopIteration")  # it would pass for the end
     failure.__cause__ = error

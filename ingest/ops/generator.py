@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ingest.engine.context import Context
+from ingest.engine.damage import blame_element
 from ingest.engine.node import Learn, Node, Reader
 from ingest.engine.transform import CHUNK_SECONDS, Pace
 from ingest.errors import FailedPreconditionError, InvalidArgumentError
@@ -151,6 +152,7 @@ class _GeneratorReader(Reader):
                 if time.perf_counter() - start > CHUNK_SECONDS:
                     break
         except Exception as error:
+            blame_element(error)
             self._failure, self._items = (error, -1), iter(())
         chunk = Objects(elements)
         self._count += len(chunk)
