@@ -184,3 +184,13 @@ def test_a_cache_that_was_filled_again_with_other_inner_seeds(tmp_path):
     resumed = iter(filled())
     resumed.set_state(state)
     assert list(resumed) == rest
+
+
+@pytest.mark.parametrize("cycle", [1, 2])
+def test_reading_ahead_leaves_the_epochs_of_a_repeated_shuffle_alone(cycle):
+    def build():
+        part = Dataset.range(5).shuffle(5, seed=1).repeat(2)
+        return Dataset.range(6).interleave(lambda _: part, cycle)
+
+    assert plain(build().prefetch(100)) == plain(build())
+    check_resuming(lambda: build().prefetch(2))

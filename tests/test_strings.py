@@ -125,10 +125,21 @@ def test_running_out_of_memory_is_raised_and_loses_no_record(after, tmp_path):
     assert printed == ["0", "1", "2"]
 
 
-def test_a_function_that_runs_out_of_memory_fails_for_its_element_only():
+@pytest.mark.parametrize(
+    "apply",
+    [
+        lambda data, call: data.map(call),
+        lambda data, call: data.flat_map(lambda n: Dataset.from_tensors(call(n))),
+        lambda data, call: data.group_by_window(
+            lambda n: n, lambda key, _: Dataset.from_tensors(call(key)), 1
+        ),
+    ],
+    ids=["map", "flat_map", "group_by_window"],
+)
+def test_a_function_that_runs_out_of_memory_fails_for_its_element_only(apply):
     def too_large_at_one(number):
         if number == 1:
             raise MemoryError
         return number
 
-    check_contract(lambda: Dataset.range(3).map(too_large_at_one), [0, MemoryError, 2])
+    check_contract(lambda: apply(Dataset.range(3), too_large_at_one), [0, MemoryError, 2])

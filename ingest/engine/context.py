@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ingest.engine.seeding import SeedPath
+from ingest.engine.seeding import INNER, SeedPath
 from ingest.engine.statistics import Meter
 from ingest.storage.blocks import BLOCK_BYTES
 from ingest.storage.urls import StorageOptions
@@ -53,6 +53,17 @@ class Cancelled(BaseException):
     """Unwinds a background thread whose consumer has gone."""
 
 
+@dataclass(frozen=True)
+class Bounded:
+    """An action that waits only until what was read has reached `scope`, if there is one."""
+
+    action: Action
+    scope: Scope | None
+
+    def __call__(self) -> object:
+        return self.action()
+
+
 class Scope:
     """The part of a pipeline that one reader runs ahead of its consumer."""
 
@@ -73,7 +84,7 @@ class Scope:
     def on_delivery(self, action: Action) -> None:
         if self.cancelled:
             return
-        if self._parent is not None:
+        if self._parent is not None and not (type(action) is Bounded and action.scope is self):
             self._held.append(action)
             return
         try:
@@ -101,6 +112,8 @@ class Context:
     storage_options: StorageOptions = None
     pass_index: int = 0
     seed_path: SeedPath = ()
+    # That of the operator which opened this inner dataset, and may open it again at once.
+    opener_scope: Scope | None = None
     probing: bool = False
     skip_damage: bool = False
     # How many threads work on this node's output further down.
@@ -124,6 +137,11 @@ class Context:
     def branch(self, *steps: int) -> Context:
         """The context for one of several inputs, whose seeds must differ from the others'."""
         return self._with(seed_path=self.seed_path + steps) if self.seed_path else self
+
+    def inner(self, ordinal: int) -> Context:
+        """The context for the dataset that an operator makes of one input element."""
+        path = self.seed_path and (*self.seed_path, INNER, self.pass_index, ordinal)
+        return self._with(seed_path=path, opener_scope=self.scope)
 
     def _with(self, **changes: Any) -> Context:
         # Every cursor does this, and `replace` would double the cost of a small inner dataset.

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ingest import kernels
-from ingest.engine.context import Context
+from ingest.engine.context import Bounded, Context
 from ingest.engine.node import Node, check_count
 from ingest.engine.seeding import SeedPath, current_path, seed_from_path
 from ingest.values.dtypes import Array
@@ -77,7 +77,7 @@ class RandomStream:
 
     def spend_epoch(self, context: Context) -> int:
         epoch = self.first_epoch + self.lanes * context.pass_index
-        context.on_delivery(lambda: self.counter.use(epoch))
+        context.on_delivery(Bounded(lambda: self.counter.use(epoch), context.opener_scope))
         return epoch
 
     def open(self, context: Context) -> Seed:

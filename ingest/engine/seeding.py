@@ -13,6 +13,8 @@ from typing import TypeAlias, TypeVar
 
 SeedPath: TypeAlias = tuple[int, ...]
 Item = TypeVar("Item")
+# The steps of a path to an operator's input, and to the plans that are made from that.
+INPUT, INNER = -1, -2
 
 
 class _Call(threading.local):

@@ -12,7 +12,7 @@ import numpy as np
 
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor
-from ingest.engine.damage import keep_fatal
+from ingest.engine.damage import blame_element, keep_fatal
 from ingest.engine.node import HIDDEN, UNLIMITED, Learn, Node, Reader, Unary, check_count
 from ingest.engine.stepping import Step, Stepped
 from ingest.engine.transform import Outcome, Transform
@@ -168,6 +168,7 @@ class GroupByKey(_Grouping):
             return int(check_count("a window size", self.window_size(np.int64(key))))
         except Exception as error:
             keep_fatal(error)  # it costs the other rows of the chunk too
+            blame_element(error)
             raise
 
     def sure_demand(self, groups: Groups, demand: int) -> int:

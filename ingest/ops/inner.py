@@ -12,8 +12,9 @@ from typing import Any
 from ingest.engine.captured import inner_draws
 from ingest.engine.context import Context
 from ingest.engine.cursor import Cursor, Position
+from ingest.engine.damage import blame_element
 from ingest.engine.node import Node, plan_of
-from ingest.engine.seeding import next_seeded
+from ingest.engine.seeding import INNER, INPUT, next_seeded
 from ingest.engine.transform import CHUNK_SECONDS
 from ingest.engine.traversal import Traversal
 from ingest.ops.functions import as_failure
@@ -23,8 +24,6 @@ from ingest.values.structure import call_with
 
 _LONGEST_RUN = 512
 _LONGEST_PAUSE = 32
-# The steps of a seed path to the input, and to the plans that are made from it.
-_INPUT, _INNER = -1, -2
 
 
 def inner_context(node: Node, context: Context) -> Context:
@@ -36,7 +35,7 @@ def inner_context(node: Node, context: Context) -> Context:
 
 def open_inner(plan: Node, context: Context, ordinal: int, state: Any) -> Traversal:
     """Start on the plan of one input element, with the `inner_context` of them all."""
-    context = context.branch(_INNER, context.pass_index, ordinal)
+    context = context.inner(ordinal)
     draws, position = state or (None, None)
     return Traversal(plan, context, (inner_draws(plan, context, draws), position))
 
@@ -47,6 +46,9 @@ def plans_from(function: Callable[..., Any], elements: Column) -> Iterator[Node]
     def plan(element: Any) -> Node:
         try:
             return plan_of(call_with(function, element), "the function's result")
+        except MemoryError as error:
+            blame_element(error)
+            raise
         except StopIteration as error:
             raise as_failure(error) from error
 
@@ -74,9 +76,9 @@ class InnerPlans:
         position: Position | None,
         first: int = 0,
     ) -> None:
-        self.source = Cursor(node, context.branch(_INPUT), position)
+        self.source = Cursor(node, context.branch(INPUT), position)
         self._make, self._first = make, first
-        self._seed_path = context.branch(_INNER, context.pass_index).seed_path
+        self._seed_path = context.branch(INNER, context.pass_index).seed_path
         self.held: deque[Column] = deque()
         self._made: deque[Node | Exception] = deque()  # for the elements behind those
         self._run_length, self._misses, self._pause = 1, 0, 0
