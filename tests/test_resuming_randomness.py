@@ -194,3 +194,13 @@ def test_reading_ahead_leaves_the_epochs_of_a_repeated_shuffle_alone(cycle):
 
     assert plain(build().prefetch(100)) == plain(build())
     check_resuming(lambda: build().prefetch(2))
+
+
+@pytest.mark.parametrize("seed", [1, None])
+@pytest.mark.parametrize("behind", [lambda it: it, lambda it: it.batch(2)], ids=["rows", "batches"])
+def test_a_cache_that_zip_fills_twice_at_once(seed, behind):
+    def build():
+        rows = behind(Dataset.range(6).shuffle(6, seed).cache()).repeat(3)
+        return Dataset.zip(rows, rows)
+
+    check_resuming(build)

@@ -262,6 +262,10 @@ class Filling(Reader):
             self._context.on_delivery(*actions)
 
     def _finish(self) -> None:
+        promised, ours = self._store.promised, self._start.lineage
+        if promised and ours.draws and _order_of(ours) != _order_of(promised):
+            self._abandon()  # another pass ended first, and would have become the cache
+            return
         gatherer, self._gatherer = self._gatherer, None
         if gatherer is None:
             if self._is_whole and not self._context.probing:
@@ -275,7 +279,10 @@ class Filling(Reader):
             if isinstance(error, Exception):
                 keep_fatal(error)
             raise
-        publication = _waiting(self._context)[self._store.key] = _Publication(gatherer.draft)
+        publication, waiting = _Publication(gatherer.draft), _waiting(self._context)
+        earlier = waiting.get(self._store.key)
+        if earlier is None or earlier.is_done:  # of two passes, the first to end becomes the cache
+            waiting[self._store.key] = publication
         self._context.on_delivery(publication)
 
     def _abandon(self) -> None:
@@ -295,15 +302,20 @@ class Filling(Reader):
         self._source.close()
 
 
+def _order_of(lineage: Lineage) -> Any:
+    return lineage.draws, lineage.pass_index
+
+
 class _Publication:
     """The action that publishes a finished draft. If it is dropped instead, so is the draft."""
 
     def __init__(self, draft: Draft) -> None:
-        self.draft = draft
+        self.draft, self.is_done = draft, False
         weakref.finalize(self, draft.discard)
 
     def __call__(self) -> None:
         self.draft.publish()
+        self.is_done = True
 
 
 def _waiting(context: Context) -> MutableMapping[str, _Publication]:
