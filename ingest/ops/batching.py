@@ -17,6 +17,7 @@ from ingest.values.dtypes import Array
 from ingest.values.structure import map_structure
 
 _WORTH_A_STEP_ROWS = 4096
+_FEW_BATCHES = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +75,6 @@ class Batch(Stepped):
 
 
 def _splits(count: int, size: int) -> Array:
-    if count <= size:  # `arange` lets go of the GIL, and getting it back can outlast the batch
-        return np.array([0, count])
+    if count <= _FEW_BATCHES * size:  # `arange` lets go of the GIL, which is slow to get back
+        return np.array([*range(0, count, size), count])
     return np.minimum(np.arange(0, count + size, size), count)
