@@ -33,13 +33,18 @@ def _contents(array_id: int) -> int:
     return words_at(array_id + _OBJECT_HEADER_BYTES, 1)[0]
 
 
-@kernel("int64(int64[:, ::1])", holds_gil=True)
-def total_length(table: Any) -> int:
-    """Unlike NumPy's sum, this keeps the GIL: getting it back takes far longer than adding."""
+@helper
+def _total_length(table: Any) -> int:
     total = 0
     for row in range(len(table)):
         total += table[row, 1]
     return total
+
+
+@kernel("int64(int64[:, ::1])", holds_gil=True)
+def total_length(table: Any) -> int:
+    """Unlike NumPy's sum, this keeps the GIL: getting it back takes far longer than adding."""
+    return _total_length(table)
 
 
 @kernel("boolean(int64[:, :, ::1], int64, int64[::1])", holds_gil=True)
@@ -73,9 +78,7 @@ def make_bytes(table: Any, arrays_id: int, unfilled: Any) -> bool:
 @kernel("void(int64[:, ::1], int64[::1])")
 def fill(table: Any, targets: Any) -> None:
     """Copy each span to its address in `targets`."""
-    total = 0
-    for row in range(len(table)):
-        total += table[row, 1]
+    total = _total_length(table)
     for row in range(len(table)):
         if total < _STREAMED_BYTES:
             copy_bytes(targets[row], table[row, 0], table[row, 1])
